@@ -1,0 +1,129 @@
+# The pipeline's graph. `dvc repro` and `planemark run` both follow it.
+vars:
+  - code: .   # where Planemark's source lies, so that a change to it reruns the stages
+
+stages:
+  render:
+    cmd: planemark stage render ${profile}
+    params: [render]
+    deps:
+      - targets
+      - ${code}/tasks/render.py
+      - ${code}/pipeline_core/geometry.py
+      - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/targets
+    outs: [data/references]
+
+  synthesize:
+    cmd: planemark stage synthesize ${profile}
+    params: [seed, backgrounds, synthesize, "profiles.${profile}.synthesize"]
+    deps:
+      - data/references
+      - ${backgrounds}
+      - ${code}/tasks/synthesize.py
+      - ${code}/pipeline_core/geometry.py
+      - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/shards.py
+      - ${code}/pipeline_core/synthesis
+      - ${code}/pipeline_core/targets
+    outs:
+      - data/shards/backgrounds
+      - data/shards/keypoints_stage1
+      - data/shards/keypoints_stage2
+      - data/shards/keypoints_validation
+      - data/shards/keypoints_test
+      - data/shards/validation_scenes
+      - data/shards/test_scenes
+
+  keypoints_stage1:
+    cmd: planemark stage keypoints_stage1 ${profile}
+    params:
+      - seed
+      - processes
+      - warm_start
+      - backbone_folder
+      - keypoints_stage1
+      - profiles.${profile}.keypoints_stage1
+    deps:
+      - data/references
+      - data/shards/keypoints_stage1
+      - data/shards/keypoints_validation
+      - ${code}/tasks/keypoints_stage1.py
+      - ${code}/pipeline_core/geometry.py
+      - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/targets
+      - ${code}/pipeline_core/learn/common
+      - ${code}/pipeline_core/learn/keypoints
+    outs: [models/keypoints_stage1]
+
+  keypoints_stage2:
+    cmd: planemark stage keypoints_stage2 ${profile}
+    params: [seed, processes, warm_start, keypoints_stage2, "profiles.${profile}.keypoints_stage2"]
+    deps:
+      - data/references
+      - data/shards/keypoints_stage2
+      - data/shards/keypoints_validation
+      - models/keypoints_stage1
+      - ${code}/tasks/keypoints_stage2.py
+      - ${code}/pipeline_core/geometry.py
+      - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/targets
+      - ${code}/pipeline_core/learn/common
+      - ${code}/pipeline_core/learn/keypoints
+    outs: [models/keypoints_stage2]
+
+  homonav:
+    cmd: planemark stage homonav ${profile}
+    params: [seed, processes, warm_start, backbone_folder, homonav, "profiles.${profile}.homonav"]
+    deps:
+      - data/references
+      - data/shards/backgrounds
+      - data/shards/validation_scenes
+      - ${code}/tasks/homonav.py
+      - ${code}/pipeline_core/geometry.py
+      - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/targets
+      - ${code}/pipeline_core/synthesis/poses.py
+      - ${code}/pipeline_core/learn/common
+      - ${code}/pipeline_core/learn/homonav
+    outs: [models/homonav]
+
+  bundle:
+    cmd: planemark stage bundle ${profile}
+    params: [bundle]
+    deps:
+      - data/references
+      - data/shards/validation_scenes
+      - models/homonav
+      - models/keypoints_stage2
+      - ${code}/tasks/bundle.py
+      - ${code}/pipeline_core/bundle.py
+      - ${code}/pipeline_core/learn
+    outs: [models/bundle]
+
+  evaluate:
+    cmd: planemark stage evaluate ${profile}
+    params: [evaluate]
+    deps:
+      - models/bundle
+      - data/shards/keypoints_test
+      - data/shards/test_scenes
+      - ${code}/tasks/evaluate.py
+      - ${code}/pipeline_core
+    outs:
+      - reports/report.html
+      - reports/error_curves.csv
+      - reports/homonav_curves.csv
+    metrics: [reports/metrics.json]
+
+plots:
+  - Photo targets:
+      x: error
+      y: {reports/error_curves.csv: [planemark, sift, orb]}
+      x_label: E_size
+      y_label: percent of targets within
+  - HomoNav alone:
+      x: error
+      y: {reports/homonav_curves.csv: [pass 1, pass 2]}
+      x_label: E_size
+      y_label: percent of targets within

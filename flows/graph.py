@@ -1,0 +1,106 @@
+"""The stages as DVC sees them, each run as `dvc repro` would run it."""
+
+import os
+import re
+import signal
+import subprocess
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from graphlib import TopologicalSorter
+
+from dvc.repo import Repo
+
+from pipeline_core.console import say
+from pipeline_core.errors import PlanemarkError, ProjectError, TrainingError
+from pipeline_core.project import Project
+from tasks.tools import DVC, environment
+
+MESSAGE = re.compile(r"planemark: (.*)")
+
+
+def read_graph(project: Project) -> dict[str, list[str]]:
+    """Each stage with those that it waits for, in an order that can be run."""
+    with Repo(str(project.root)) as repo:
+        graph = repo.index.graph
+        needs = {
+            stage.name: sorted(s.name for s in graph.successors(stage) if s.cmd)
+            for stage in graph
+            if stage.cmd
+        }
+    return {name: needs[name] for name in TopologicalSorter(needs).static_order()}
+
+
+def has_remote(project: Project) -> bool:
+    with Repo(str(project.root)) as repo:
+        return bool(repo.config["core"].get("remote"))
+
+
+class StageRunner:
+    def __init__(self, project: Project, variables: dict[str, str]) -> None:
+        self._project, self._variables = project, variables
+        self._running: set[int] = set()
+        self._stopped = False
+
+    def run(self, stage: str, log: Callable[[str], None]) -> str:
+        """Returns "ran", "cached" or "up to date"."""
+        if self._stopped:
+            raise ProjectError(f"{stage} was not started: the run was stopped.")
+        with subprocess.Popen(
+            [*DVC, "repro", "--single-item", stage],
+            cwd=self._project.root,
+            env=environment() | self._variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        ) as process:
+            self._running.add(process.pid)
+            outcome, last_lines = "up to date", deque[str](maxlen=20)
+            for line in filter(None, map(str.strip, process.stdout or [])):
+                log(line)
+                last_lines.append(line)
+                if line.startswith(f"Running stage '{stage}'"):
+                    outcome = "ran"
+                    say(f"{stage}: running")
+                elif line.startswith(f"Stage '{stage}' is cached"):
+                    outcome = "cached"
+                elif outcome == "ran" and not _is_dvc_chatter(line):
+                    say(f"{stage}: {line}")
+        self._running.discard(process.pid)
+        if process.returncode:
+            raise self._failure(stage, "\n".join(last_lines))
+        return outcome
+
+    def stop(self) -> None:
+        """Cancelling a flow run does not reach its subprocesses."""
+        self._stopped = True
+        for group in list(self._running):
+            with suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGTERM)
+
+    def _failure(self, stage: str, output: str) -> PlanemarkError:
+        if "is busy" in output:
+            return ProjectError(
+                f"Another `dvc repro` is working on {stage}. Run again when it has ended."
+            )
+        ours = MESSAGE.findall(output)
+        cause = ours[-1] if ours else f"{stage} failed: {output.splitlines()[-1] if output else ''}"
+        # A stage exits with 2 for a user's mistake, which no retry mends.
+        is_final = self._stopped or output.endswith("exited with 2")
+        return ProjectError(cause) if is_final else TrainingError(cause)
+
+
+def _is_dvc_chatter(line: str) -> bool:
+    openings = (
+        "> planemark",
+        "planemark: ",
+        "ERROR: failed to",
+        "Updating lock",
+        "Generating lock",
+    )
+    return line.startswith(
+        (*openings, "To track", "git add", "To enable", "dvc config", "Use `dvc push`")
+    )

@@ -1,0 +1,74 @@
+"""A real Prefect server on this machine, for as long as a block lasts."""
+
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from pipeline_core.errors import ProjectError
+from pipeline_core.project import Project
+from tasks.tools import PYTHON, environment
+
+USUAL_PORT = 4200
+STARTUP_SECONDS = 180
+
+
+@contextmanager
+def prefect_server(project: Project) -> Iterator[str]:
+    """Yield the UI's address, with PREFECT_API_URL set. A server named there is used as it is."""
+    try:
+        if api := os.environ.get("PREFECT_API_URL"):
+            yield os.environ.get("PREFECT_UI_URL") or api.rstrip("/").removesuffix("/api")
+        else:
+            yield _start(project)
+    finally:
+        _end_children()
+
+
+def _start(project: Project) -> str:
+    port, log = _free_port(), project.scratch / "prefect-server.log"
+    address = f"http://127.0.0.1:{port}"
+    os.environ["PREFECT_API_URL"] = f"{address}/api"
+    # By default any web page could call it, and whoever can call it can run code here.
+    os.environ.setdefault("PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS", address)
+    os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
+    with log.open("wb") as output:
+        server = subprocess.Popen(
+            [*PYTHON, "-m", "prefect", "server", "start", "--host=127.0.0.1", f"--port={port}"],
+            env=environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            # Out of Ctrl-C's reach, so that it can still record how the last run ended.
+            start_new_session=True,
+        )
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + STARTUP_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), direct.open(f"{address}/api/health", timeout=2):
+            return address
+        time.sleep(0.3)
+    raise ProjectError(f"The Prefect server did not start. {log} says why.")
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", USUAL_PORT))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _end_children() -> None:
+    children = psutil.Process().children(recursive=True)
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for child in children:
+            with suppress(psutil.Error):
+                end(child)
+        _, children = psutil.wait_procs(children, timeout=10)

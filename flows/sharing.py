@@ -1,0 +1,40 @@
+"""Exchanging a project's outputs with its DVC remote, and their pointers with its git remote."""
+
+from pipeline_core.console import say
+from pipeline_core.errors import TrainingError
+from pipeline_core.files import files_under
+from pipeline_core.project import Project
+from tasks.tools import DVC, call
+
+
+def pull(project: Project) -> None:
+    """Stages take their outputs from the fetched cache themselves, when they are current."""
+    call(project, *DVC, "fetch", "--run-cache")
+    for pointer in _pointers(project):
+        try:
+            call(project, *DVC, "checkout", pointer)
+        except TrainingError as error:
+            # DVC refuses to overwrite what a user has changed, and that is no reason to stop.
+            say(f"Kept the local {pointer.removesuffix('.dvc')}. {error}")
+
+
+def push(project: Project) -> None:
+    call(project, *DVC, "push", "--run-cache")
+
+
+def commit_and_push(project: Project, message: str) -> None:
+    """params.yaml goes too, since dvc.lock holds only for the params that made it."""
+    paths = ["dvc.lock", "params.yaml", *(p for p in _pointers(project) if p.startswith("models/"))]
+    call(project, "git", "add", "--", *paths)
+    if call(project, "git", "status", "--porcelain", "--", *paths):
+        call(project, "git", "commit", "--only", "--message", message, "--", *paths)
+    if call(project, "git", "remote"):
+        call(project, "git", "push")
+
+
+def _pointers(project: Project) -> list[str]:
+    found = [*project.root.glob("?*.dvc"), *project.models.glob("*.dvc")]
+    found += [
+        p for f in (project.targets, project.labelled) for p in files_under(f) if p.suffix == ".dvc"
+    ]
+    return [path.relative_to(project.root).as_posix() for path in found]

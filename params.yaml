@@ -1,0 +1,182 @@
+# Every tunable of the pipeline. docs/params.md says what each one does.
+name: planemark            # of the MLflow experiment and the registered model
+profile: quick
+seed: 0
+backgrounds: backgrounds   # a folder of photos that do not show your targets
+backbone_folder: null      # a folder of NAME.safetensors, instead of the Hugging Face hub
+processes: 1               # above 1, training runs under torchrun
+
+warm_start:
+  weights: ''              # set by `planemark run` when targets change; empty trains afresh
+  steps_share: 0.15
+  rate_share: 0.3
+  new_share: 0.3
+
+# How the work is done, not what comes of it: a change in these two reruns nothing.
+compute:
+  device: auto
+  workers: null
+  checkpoint_seconds: 30
+  ray_address: null
+
+retraining:
+  side_by_side: null
+  retries: 2
+  retry_seconds: 10
+  noise_sigmas: 2.5
+  tolerance: 0.03
+  commit: false
+
+render:
+  longest_side: 768
+
+synthesize:
+  rows_per_shard: 200
+  clutter_share: 0.7
+  templates:
+    rotation_degrees: 15
+    scale: [0.5, 1.0]
+    translation: 0.05
+    shear_degrees: 10
+    geometric_share: 0.95
+    photometric_share: 0.3
+  scenes:
+    size: [0.15, 0.7]
+    least_squash: 0.5
+    keystone: 0.25
+    occlusion: 0.4
+    no_target: 0.15
+
+keypoints_stage1:
+  keypoints: 3
+  backbone_rate_share: 0.5
+  warmup_share: 0.1
+  weight_decay: 0.01
+  losses:   # each weight is [at the first step, at the last]
+    equivariance: [1, 10]
+    peakiness: [0, 3]
+    mask_mass: [0.3, 0.3]
+    mask_depth: [0.3, 1]
+    spread: [0.15, 0.15]
+    repulsion: [1, 1]
+    reprojection: [0, 0]
+
+keypoints_stage2:
+  backbone_rate_share: 0.5
+  warmup_share: 0.05
+  weight_decay: 0.01
+  losses:
+    equivariance: [10, 10]
+    peakiness: [3, 3]
+    mask_mass: [0.3, 0.3]
+    mask_depth: [1, 1]
+    spread: [0.15, 0.15]
+    repulsion: [1, 1]
+    reprojection: [20, 20]
+
+homonav:
+  head: dense
+  lattice: 6
+  backbone_rate_share: 0.5
+  warmup_share: 0.05
+  weight_decay: 0.02
+  views:
+    size: [0.14, 1.5]
+    least_squash: 0.45
+    keystone: 0.3
+    occlusion: 0.4
+    no_target: 0.05
+    stable_warp: 0.2
+    surroundings: 0.5
+
+bundle:
+  search_sides: [320, 192, 640]
+
+evaluate:
+  worst_cases: 8
+
+# The chosen profile is laid over the sections above.
+profiles:
+  smoke:   # wiring only
+    synthesize:
+      stage1_per_shape: 16
+      stage2_per_shape: 8
+      test_per_shape: 4
+      backgrounds: 16
+      validation_scenes: 4
+      test_scenes_per_target: 1
+      scene_side: 512
+    keypoints_stage1:
+      backbone: mobilenetv4_conv_small.e2400_r224_in1k
+      input_side: 64
+      width: 16
+      steps: 10
+      batch_size: 8
+      learning_rate: 0.003
+    keypoints_stage2:
+      steps: 5
+      batch_size: 8
+      learning_rate: 0.0006
+    homonav:
+      backbone: mobilenetv4_conv_small.e2400_r224_in1k
+      input_side: 96
+      width: 64
+      steps: 20
+      batch_size: 8
+      learning_rate: 0.004
+
+  quick:   # a useful model on two CPU cores
+    synthesize:
+      stage1_per_shape: 1000
+      stage2_per_shape: 400
+      test_per_shape: 500
+      backgrounds: 1000
+      validation_scenes: 48
+      test_scenes_per_target: 10
+      scene_side: 1024
+    keypoints_stage1:
+      backbone: mobilenetv4_conv_small.e2400_r224_in1k
+      input_side: 128
+      width: 32
+      steps: 600
+      batch_size: 20
+      learning_rate: 0.003
+    keypoints_stage2:
+      steps: 200
+      batch_size: 20
+      learning_rate: 0.0006
+    homonav:
+      backbone: mobilenetv4_conv_small.e2400_r224_in1k
+      input_side: 160
+      width: 96
+      steps: 2400
+      batch_size: 16
+      learning_rate: 0.005
+
+  full:   # for a GPU
+    synthesize:
+      stage1_per_shape: 2000
+      stage2_per_shape: 500
+      test_per_shape: 500
+      backgrounds: 4000
+      validation_scenes: 200
+      test_scenes_per_target: 50
+      scene_side: 1024
+    keypoints_stage1:
+      backbone: resnet18.tv_in1k
+      input_side: 224
+      width: 64
+      steps: 3000
+      batch_size: 32
+      learning_rate: 0.001
+    keypoints_stage2:
+      steps: 1000
+      batch_size: 32
+      learning_rate: 0.0002
+    homonav:
+      backbone: mobilenetv4_conv_small.e2400_r224_in1k
+      input_side: 160
+      width: 96
+      steps: 8000
+      batch_size: 128
+      learning_rate: 0.006

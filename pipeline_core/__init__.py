@@ -1,0 +1,1 @@
+"""Planemark's logic. It knows nothing of DVC, Prefect or MLflow."""

@@ -1,0 +1,1 @@
+"""Using a model: locate, focus, refine, verify."""

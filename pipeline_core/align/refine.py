@@ -1,0 +1,186 @@
+"""Measure a photo target's pose against the reference itself, from coarse to fine."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from pipeline_core.align.guess import Guess
+from pipeline_core.align.patches import WINDOW, Patches, even_contrast
+from pipeline_core.geometry import Array, extent, from_affine, project, shift, stretch
+from pipeline_core.images import Pyramid, grey, size_wh
+
+# The root of the rectified area at each level, and about how many patches are tracked there.
+LEVELS = ((64, 64), (128, 128), (256, 200), (448, 300))
+# Agreement is judged here: fine enough to tell look-alikes apart, coarse enough to survive blur.
+JUDGED_LEVEL = 1
+LEAST_CORRELATION = 0.55
+TOLERANCE_PX = 1.5
+LEAST_POINTS = 6
+# Neighbouring patches share their errors, so the fit is less sure than its residuals suggest.
+ERROR_INFLATION = 2.5
+STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
+
+
+@dataclass(frozen=True)
+class Fit:
+    pose: Guess
+    # For each patch of the judged level that is in frame: where on the target, and if it agrees.
+    unit_xy: Array
+    agrees: Array
+    error_px: float
+
+
+@dataclass(frozen=True)
+class _Tracks:
+    """Where a level's patches lie in the photo, when that is rectified by the current pose."""
+
+    patches: Patches
+    photo_from_level: Array
+    in_frame: Array
+    moved_xy: Array
+    correlation: Array
+
+    @property
+    def matched(self) -> Array:
+        return np.asarray(self.in_frame & (self.correlation > LEAST_CORRELATION))
+
+
+class TextureRefiner:
+    def __init__(self) -> None:
+        self._patches = lru_cache(maxsize=512)(Patches.of)
+
+    def refine(self, photo: Pyramid, guess: Guess) -> Fit | None:
+        # The coarsest level goes twice: its first step mends too much to be exact.
+        pose: Guess | None = guess
+        for _ in range(2):
+            pose = pose and _rough_step(self._track(photo, pose, 0, reach=1), pose)
+        if pose is None:
+            return None
+        finest_px = min(1.25 * extent(pose.corners_xy), 1.1 * extent(pose.target.corners_xy))
+        fit = None
+        for level in range(JUDGED_LEVEL, len(LEVELS)):
+            if fit is not None and LEVELS[level][0] > finest_px:
+                break
+            tracks = self._track(photo, pose, level, reach=0)
+            step = _exact_step(tracks, pose)
+            if step is None:
+                break
+            pose, agrees, error_px = step
+            if fit is None:
+                unit_xy = (tracks.patches.points_xy + 0.5) / size_wh(tracks.patches.image)
+                fit = Fit(pose, unit_xy[tracks.in_frame], agrees[tracks.in_frame], error_px)
+            elif error_px < fit.error_px:  # In a blurred photo, a finer level sees only noise.
+                fit = Fit(pose, fit.unit_xy, fit.agrees, error_px)
+        return fit
+
+    def _track(self, photo: Pyramid, pose: Guess, level: int, reach: int) -> _Tracks:
+        patches = self._patches(pose.target, *LEVELS[level])
+        photo_from_level = pose.photo_from_target @ np.linalg.inv(patches.level_from_target)
+        photo_xy = project(photo_from_level, patches.points_xy)
+        in_frame = ((photo_xy >= 0) & (photo_xy < photo.wh)).all(axis=1)
+        if not in_frame.any():
+            return _Tracks(patches, photo_from_level, in_frame, photo_xy, np.zeros(len(in_frame)))
+        seen = even_contrast(grey(photo.view(photo_from_level, size_wh(patches.image))))
+        moved_xy, found, _ = cv2.calcOpticalFlowPyrLK(
+            patches.image,
+            seen,
+            patches.points_xy,
+            None,
+            winSize=WINDOW,
+            maxLevel=reach,
+            criteria=STOP,
+        )
+        correlation = _correlation(patches.image, patches.points_xy, seen, moved_xy) * found[:, 0]
+        return _Tracks(patches, photo_from_level, in_frame, moved_xy, correlation)
+
+
+def _correlation(first: Array, first_xy: Array, second: Array, second_xy: Array) -> Array:
+    """The normalised cross-correlation of the windows round each pair of points."""
+    steps = np.arange(WINDOW[0], dtype=np.float32) - WINDOW[0] // 2
+    offsets = np.dstack(np.meshgrid(steps, steps)).reshape(1, -1, 2)
+    a, b = (
+        cv2.remap(image, xy[:, None] + offsets, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        for image, xy in ((first, first_xy), (second, second_xy))
+    )
+    a, b = (w - w.mean(axis=1, keepdims=True, dtype=np.float32) for w in (a, b))
+    return np.asarray((a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1) + 1))
+
+
+def _moved(tracks: _Tracks, pose: Guess, correction: Array) -> Guess | None:
+    photo_from_target = tracks.photo_from_level @ correction @ tracks.patches.level_from_target
+    moved = Guess(pose.target, photo_from_target / photo_from_target[2, 2], pose.support)
+    return moved if moved.is_plausible else None
+
+
+def _consensus(tracks: _Tracks, tolerance_px: float) -> Array | None:
+    """The correction that most patches agree on. Few patches carry only an affine one."""
+    matched = tracks.matched
+    if matched.sum() < LEAST_POINTS:
+        return None
+    from_xy, to_xy = tracks.patches.points_xy[matched], tracks.moved_xy[matched]
+    if matched.sum() >= 16:
+        return cv2.findHomography(from_xy, to_xy, cv2.USAC_MAGSAC, tolerance_px, maxIters=300)[0]
+    rows, _ = cv2.estimateAffine2D(from_xy, to_xy, ransacReprojThreshold=tolerance_px, maxIters=300)
+    return None if rows is None else from_affine(rows)
+
+
+def _rough_step(tracks: _Tracks, pose: Guess) -> Guess | None:
+    correction = _consensus(tracks, TOLERANCE_PX)
+    return None if correction is None else _moved(tracks, pose, correction)
+
+
+def _exact_step(tracks: _Tracks, pose: Guess) -> tuple[Guess, Array, float] | None:
+    """The new pose, which patches agree with it, and its error bar in photo pixels."""
+    correction = _consensus(tracks, TOLERANCE_PX)
+    if correction is None:
+        return None
+    patches, matched = tracks.patches, tracks.matched
+    half = extent(patches.corners_xy) / 2
+    centred = stretch(1 / half, 1 / half) @ shift(*-patches.corners_xy.mean(axis=0))
+    # A patch that correlates less is noisier, in this ratio.
+    correlation = tracks.correlation[matched].clip(max=0.97)
+    firmness = patches.firmness[matched] * (correlation / (1 - correlation))[:, None, None]
+    from_xy = project(centred @ correction, patches.points_xy[matched])
+    to_xy = project(centred, tracks.moved_xy[matched])
+    update, covariance = _weighted_homography(from_xy, to_xy, firmness, TOLERANCE_PX / half)
+    correction = np.linalg.inv(centred) @ update @ centred @ correction
+    moved = _moved(tracks, pose, correction)
+    if moved is None:
+        return None
+    misfit = np.linalg.norm(project(correction, patches.points_xy) - tracks.moved_xy, axis=1)
+    at_corners = _jacobian(project(centred, patches.corners_xy))
+    deviation = np.sqrt(np.einsum("nij,jk,nik->n", at_corners, covariance, at_corners)).mean()
+    error_px = ERROR_INFLATION * deviation * extent(moved.corners_xy) / 2
+    return moved, matched & (misfit < TOLERANCE_PX), float(error_px)
+
+
+def _weighted_homography(
+    from_xy: Array, to_xy: Array, firmness: Array, tolerance: float
+) -> tuple[Array, Array]:
+    """A robust fit near the identity, and the covariance of its eight terms."""
+    jacobian, offsets = _jacobian(from_xy), (to_xy - from_xy)[..., None]
+    weighted = jacobian.swapaxes(1, 2) @ firmness
+    normals, pulls = weighted @ jacobian, (weighted @ offsets)[..., 0]
+    terms = np.zeros(8)
+    for _ in range(4):
+        residuals = offsets[..., 0] - jacobian @ terms
+        squared = np.einsum("ni,nij,nj->n", residuals, firmness, residuals)
+        near = np.linalg.norm(residuals, axis=1) < tolerance
+        typical = np.median(squared[near] if near.any() else squared) + 1e-12
+        weights = near / (1 + squared / (4 * typical))
+        inverse = np.linalg.inv(np.tensordot(weights, normals, 1) + 1e-9 * np.eye(8))
+        terms = inverse @ (weights @ pulls)
+    # Four points fit any homography, and say nothing of its error.
+    freedom = near.sum() / max(near.sum() - 4, 1e-3)
+    return np.eye(3) + np.append(terms, 0).reshape(3, 3), inverse * typical * freedom
+
+
+def _jacobian(points_xy: Array) -> Array:
+    """(N, 2, 8): how points move with the terms of a homography near the identity."""
+    jacobian = np.zeros((len(points_xy), 2, 8))
+    jacobian[:, 0, :2] = jacobian[:, 1, 3:5] = points_xy
+    jacobian[:, 0, 2] = jacobian[:, 1, 5] = 1
+    jacobian[:, :, 6:] = -points_xy[:, :, None] * points_xy[:, None, :]
+    return jacobian

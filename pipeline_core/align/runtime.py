@@ -1,0 +1,20 @@
+"""An exported network, run by ONNX Runtime."""
+
+from pathlib import Path
+
+import onnxruntime
+
+from pipeline_core.geometry import Array
+
+
+class Network:
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or 0
+        # Idle threads that spin take the cores from OpenCV, which runs next.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self._input_names = [argument.name for argument in self._session.get_inputs()]
+
+    def __call__(self, *inputs: Array) -> list[Array]:
+        return list(self._session.run(None, dict(zip(self._input_names, inputs, strict=True))))

@@ -1,0 +1,29 @@
+"""Mistakes that a user can mend. Each message names the thing, the cause and the way out."""
+
+
+class PlanemarkError(Exception):
+    """Shown as one message, without a traceback."""
+
+
+class ImageError(PlanemarkError):
+    """A picture cannot be read."""
+
+
+class TargetError(PlanemarkError):
+    """A target's picture, box or name cannot be used."""
+
+
+class ParamsError(PlanemarkError):
+    """params.yaml cannot be used."""
+
+
+class FormatError(PlanemarkError):
+    """A stored or typed file is missing, damaged or from a newer release."""
+
+
+class TrainingError(PlanemarkError):
+    """A stage cannot make its output."""
+
+
+class ProjectError(PlanemarkError):
+    """The folder or the installation is not ready for the command."""

@@ -1,0 +1,85 @@
+"""Planemark and its peers, in the forms that the scorers take."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from pipeline_core.align.aligner import Aligner
+from pipeline_core.align.features import TOLERANCE_PX, FeatureKind, FeatureLocator, Features
+from pipeline_core.align.runtime import Network
+from pipeline_core.bundle import KEYPOINTS, Bundle
+from pipeline_core.errors import FormatError
+from pipeline_core.evaluate.examples import Example, labelled_examples
+from pipeline_core.evaluate.keypoints import KeypointFinder, TemplateAligner
+from pipeline_core.evaluate.metrics import Answer, Method, run_methods
+from pipeline_core.geometry import Array, from_affine
+from pipeline_core.images import Pyramid, resize
+from pipeline_core.targets.labelled import LabelledSet
+from pipeline_core.targets.render import render_target
+from pipeline_core.targets.target import Target
+from pipeline_core.targets.template import Template
+
+PEERS: tuple[FeatureKind, ...] = ("sift", "orb")
+PEER_SIDE = 1024
+PEER_INLIERS = 12
+
+
+def planemark(aligner: Aligner) -> Method:
+    def answer(pixels: Array, _: Example) -> list[Answer]:
+        found = aligner.align(pixels)
+        return [Answer(a.target, a.corners) for a in found if a.verdict == "aligned"]
+
+    return answer
+
+
+def beside_peers(aligner: Aligner, targets: Sequence[Target]) -> dict[str, Method]:
+    return {"planemark": planemark(aligner)} | {kind: _peer(kind, targets) for kind in PEERS}
+
+
+def score_labelled_set(aligner: Aligner, labelled: LabelledSet) -> dict[str, dict[str, float]]:
+    if not labelled.photos:
+        raise FormatError(f"The set in {labelled.folder} lists no photos. Add them under `photos`.")
+    targets = [render_target(source) for source in labelled.sources]
+    # The model may know targets of which the set says nothing.
+    others = frozenset(t.name for t in aligner.targets) - {target.name for target in targets}
+    examples = [replace(e, also=e.also | others) for e in labelled_examples(labelled)]
+    return {
+        method: {key: round(value, 2) for key, value in results.summary.items()}
+        for method, results in run_methods(beside_peers(aligner, targets), examples).items()
+    }
+
+
+def _peer(kind: FeatureKind, targets: Sequence[Target]) -> Method:
+    """Features and MAGSAC, told which targets the photo holds: an upper bound on real use."""
+    locator = FeatureLocator(targets, kind, [PEER_SIDE], PEER_INLIERS)
+    for target in targets:
+        locator.reference_features(target)
+
+    def answer(pixels: Array, example: Example) -> list[Answer]:
+        held = {truth.target for truth in example.truths}
+        among = [target for target in targets if target.name in held] or targets[:1]
+        guesses = next(locator.searches(Pyramid(pixels), among))
+        return [Answer(guess.target.name, guess.corners_xy) for guess in guesses]
+
+    return answer
+
+
+def bundled_keypoints(bundle: Bundle) -> KeypointFinder:
+    network, side = Network(bundle.folder / KEYPOINTS), bundle.sides.keypoints
+    return lambda image, shape: network(resize(image, (side, side))[None], np.array([shape]))[0][0]
+
+
+def template_peer(kind: FeatureKind, templates: Sequence[Template]) -> TemplateAligner:
+    """As in GeoTemplateKPNet's comparison: features, the ratio test and an affine RANSAC."""
+    on_templates = [Features.of(template.image, kind) for template in templates]
+
+    def align(shape: int, view: Array) -> Array | None:
+        template_xy, view_xy = on_templates[shape].match(Features.of(view, kind))
+        if len(template_xy) < 3:
+            return None
+        rows, _ = cv2.estimateAffine2D(template_xy, view_xy, ransacReprojThreshold=TOLERANCE_PX)
+        return None if rows is None else from_affine(rows)
+
+    return align

@@ -1,0 +1,109 @@
+"""The one scorer of alignments. A miss stays in every denominator."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline_core.console import progress
+from pipeline_core.evaluate.examples import Example, Truth
+from pipeline_core.geometry import Array, extent
+
+FOUND_BELOW = 5.0
+WRONG_FROM = 15.0
+
+
+class Answer(NamedTuple):
+    target: str
+    corners_xy: Array
+
+
+# A method sees the example only so that a peer can be told which target to look for.
+Method = Callable[[Array, Example], list[Answer]]
+
+
+def size_error(corners_xy: Array, true_xy: Array) -> float:
+    """HomoNav's E_size: the root of the summed squared corner errors, in percent of the size."""
+    return 100 * float(np.linalg.norm(corners_xy - true_xy)) / extent(true_xy)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One method on one photo."""
+
+    example: Example
+    answers: list[Answer]
+    errors: list[float]
+    wrong: int
+    ms: float
+
+
+def outcome(example: Example, answers: list[Answer], ms: float = 0.0) -> Outcome:
+    """Each truth takes its nearest answer. Answers that no truth takes are wrong."""
+    untaken, errors = dict(enumerate(answers)), []
+    for truth in example.truths:
+        error, index = min(
+            (
+                (size_error(answer.corners_xy, truth.corners_xy), index)
+                for index, answer in untaken.items()
+                if answer.target == truth.target
+            ),
+            default=(np.inf, -1),
+        )
+        errors.append(error)
+        if error < WRONG_FROM:
+            del untaken[index]
+    wrong = sum(answer.target not in example.also for answer in untaken.values())
+    return Outcome(example, answers, errors, wrong, ms)
+
+
+@dataclass(frozen=True)
+class Results:
+    outcomes: list[Outcome]
+
+    @property
+    def pairs(self) -> list[tuple[Truth, float]]:
+        return [p for o in self.outcomes for p in zip(o.example.truths, o.errors, strict=True)]
+
+    @property
+    def wrong(self) -> int:
+        return sum(outcome.wrong for outcome in self.outcomes)
+
+    @property
+    def summary(self) -> dict[str, float]:
+        errors = np.array([error for _, error in self.pairs])
+        figures = {"targets": float(len(errors)), "wrong": float(self.wrong)}
+        if len(errors):
+            limits = [WRONG_FROM if truth.is_rough else FOUND_BELOW for truth, _ in self.pairs]
+            figures["auc"] = 100 * float(credit(errors).mean())
+            figures["found"] = 100 * float(np.mean(errors < limits))
+            figures["median"] = float(np.median(errors))
+        if self.outcomes:
+            figures["ms"] = float(np.median([outcome.ms for outcome in self.outcomes]))
+        return {key: value for key, value in figures.items() if np.isfinite(value)}
+
+    def found_within(self, limits: Sequence[float] | Array) -> list[float]:
+        """The error curve: the percentage of targets within each limit."""
+        errors = np.array([error for _, error in self.pairs])
+        return [100 * float(np.sum(errors <= limit)) / max(1, len(errors)) for limit in limits]
+
+
+def credit(errors: Array, limit: float = FOUND_BELOW) -> Array:
+    """Each error's share of the area under the error curve: 1 when exact, 0 from the limit on."""
+    return np.asarray(np.clip(1 - errors / limit, 0, 1))
+
+
+def run_methods(methods: Mapping[str, Method], examples: Iterable[Example]) -> dict[str, Results]:
+    """Photo by photo, so that every method is timed under the same load."""
+    results = {name: Results([]) for name in methods}
+    for example in progress(list(examples), "Scoring"):
+        pixels = example.read()
+        for name, method in methods.items():
+            started = time.perf_counter()
+            answers = method(pixels, example)
+            results[name].outcomes.append(
+                outcome(example, answers, 1e3 * (time.perf_counter() - started))
+            )
+    return results

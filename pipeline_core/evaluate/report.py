@@ -1,0 +1,112 @@
+"""An evaluation as files: metrics.json, the curves as CSV, pictures and one self-contained page."""
+
+import base64
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pipeline_core.drawing import BLUE, ORANGE, sheet, with_keypoints, with_outlines
+from pipeline_core.evaluate.locator import BASIN
+from pipeline_core.evaluate.methods import bundled_keypoints
+from pipeline_core.evaluate.metrics import FOUND_BELOW, Outcome, Results
+from pipeline_core.evaluate.suite import Evaluation
+from pipeline_core.files import write_json
+from pipeline_core.geometry import Array
+from pipeline_core.images import decode, encode
+from pipeline_core.pages import write_page
+from pipeline_core.targets.target import of_kind
+from pipeline_core.targets.template import Template
+
+CURVE_POINTS = 51
+
+
+def write_report(evaluation: Evaluation, folder: Path, worst_cases: int) -> dict[str, Array]:
+    """Returns the page's pictures by name."""
+    passes = {"pass 1": evaluation.passes.first, "pass 2": evaluation.passes.second}
+    panels = {"HomoNav alone, all targets": (passes, 2 * BASIN)}
+    if evaluation.photos:
+        panels = {"Photo targets": (evaluation.photos, FOUND_BELOW)} | panels
+    write_json(folder / "metrics.json", evaluation.metrics)
+    _write_curves(folder / "error_curves.csv", evaluation.photos, FOUND_BELOW)
+    _write_curves(folder / "homonav_curves.csv", passes, 2 * BASIN)
+
+    outcomes = evaluation.photos.get("planemark", evaluation.passes.second).outcomes
+    ranked = sorted(outcomes, key=lambda o: (-o.wrong, -max(o.errors, default=0)))[:worst_cases]
+    worst = [(_overlay(outcome), _caption(outcome)) for outcome in ranked]
+    pictures = {"curves": _plot(panels)} | _keypoint_pictures(evaluation, worst_cases)
+    ours = evaluation.keypoints.get("planemark")
+    write_page(
+        folder / "report.html",
+        "report.html",
+        photos={method: results.summary for method, results in evaluation.photos.items()},
+        keypoints={method: scores.overall for method, scores in evaluation.keypoints.items()},
+        shapes=ours.per_shape if ours else {},
+        pictures={name: _embedded(picture, "PNG") for name, picture in pictures.items()},
+        worst=[(_embedded(picture, "JPEG"), caption) for picture, caption in worst],
+    )
+    return pictures | {"worst_scenes": sheet([picture for picture, _ in worst], 400, 4)}
+
+
+def _write_curves(path: Path, methods: dict[str, Results], limit: float) -> None:
+    limits = np.linspace(0, limit, CURVE_POINTS).round(3)
+    curves = [results.found_within(limits) for results in methods.values()]
+    with path.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["error", *methods])
+        writer.writerows(zip(limits, *curves, strict=True))
+
+
+def _plot(panels: dict[str, tuple[dict[str, Results], float]]) -> Array:
+    figure = Figure((5.5 * len(panels), 3.8), layout="constrained")
+    all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (title, (methods, limit)) in zip(all_axes, panels.items(), strict=True):
+        limits = np.linspace(0, limit, 4 * CURVE_POINTS)
+        for method, results in methods.items():
+            axes.plot(limits, results.found_within(limits), label=method)
+        axes.set(title=title, xlabel="E_size", ylabel="% within", xlim=(0, limit), ylim=(0, 101))
+        axes.grid(alpha=0.3)
+        axes.legend(loc="lower right")
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png")
+    return decode(stream.getvalue())[..., :3]
+
+
+def _overlay(outcome: Outcome) -> Array:
+    truths = [(truth.corners_xy, BLUE) for truth in outcome.example.truths]
+    answers = [(answer.corners_xy, ORANGE) for answer in outcome.answers]
+    return with_outlines(outcome.example.read(), truths + answers, 520)
+
+
+def _caption(outcome: Outcome) -> str:
+    parts = [
+        f"{truth.target}, " + (f"error {error:.2f}" if np.isfinite(error) else "missed")
+        for truth, error in zip(outcome.example.truths, outcome.errors, strict=True)
+    ]
+    wrong = f", {outcome.wrong} wrong" if outcome.wrong else ""
+    return f"{outcome.example.name}: {'; '.join(parts) or 'no photo target'}{wrong}"
+
+
+def _keypoint_pictures(evaluation: Evaluation, count: int) -> dict[str, Array]:
+    if not evaluation.keypoints:
+        return {}
+    find, scores = bundled_keypoints(evaluation.bundle), evaluation.keypoints["planemark"]
+    templates = [Template.of(shape).image for shape in of_kind(evaluation.bundle.targets, "shape")]
+    worst = [(pair.shape, pair.row.image) for pair in scores.worst(count)]
+    return {
+        name: sheet(
+            [with_keypoints(image, find(image, shape)) for shape, image in images], columns=columns
+        )
+        for name, images, columns in (
+            ("keypoints", enumerate(templates), 5),
+            ("worst_views", worst, 4),
+        )
+    }
+
+
+def _embedded(picture: Array, format: str) -> str:
+    return (
+        f"data:image/{format.lower()};base64,{base64.b64encode(encode(picture, format)).decode()}"
+    )

@@ -1,0 +1,97 @@
+"""Outputs that appear whole or not at all, and the version check of stored formats."""
+
+import ctypes
+import hashlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pipeline_core.errors import FormatError
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write, which replaces `path` if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder to fill, which replaces `path` if the block ends without an error."""
+    partial = path.with_name(f".{path.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if path.exists():
+            _exchange(partial, path)
+        else:
+            partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _exchange(first: Path, second: Path) -> None:
+    """Swap two folders in one step, so that neither a reader nor a kill finds one missing."""
+    here, exchange = (-2, 2) if sys.platform == "darwin" else (-100, 2)
+    name = "renameatx_np" if sys.platform == "darwin" else "renameat2"
+    rename = getattr(ctypes.CDLL(None), name, None) if os.name == "posix" else None
+    if rename is None or rename(here, bytes(first), here, bytes(second), exchange) != 0:
+        # Network file systems cannot, and get the narrowest gap instead.
+        aside = first.with_suffix(".previous")
+        shutil.rmtree(aside, ignore_errors=True)
+        second.rename(aside)
+        first.rename(second)
+        aside.rename(first)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file at any depth, in a fixed order, except hidden ones and Python's caches."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [n for n in folders if not n.startswith(".") and n != "__pycache__"]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found)
+
+
+def fingerprint(path: Path) -> str:
+    """A hash of a file's bytes, or of a folder's names and bytes."""
+    digest = hashlib.sha256()
+    for file in files_under(path) if path.is_dir() else [path]:
+        with file.open("rb") as stream:
+            digest.update(os.fsencode(file.relative_to(path).as_posix()))
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()[:16]
+
+
+def write_json(path: Path, content: Any) -> None:
+    with whole_file(path) as partial:
+        partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise FormatError(f"{path}: {error.strerror}. Check the path.") from error
+    except ValueError as error:
+        raise FormatError(f"{path} is not valid JSON: {error}. Mend or restore it.") from error
+
+
+def require_format(path: Path, stored: int, supported: int) -> None:
+    if stored > supported:
+        raise FormatError(
+            f"{path} has format {stored}, and this release reads up to {supported}. "
+            "Upgrade Planemark."
+        )

@@ -1,0 +1,184 @@
+"""Pictures as a viewer shows them, and resampling that does not alias."""
+
+import io
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from pipeline_core.errors import ImageError
+from pipeline_core.files import files_under
+from pipeline_core.geometry import Array, box_corners, extent, project, resizing
+
+MAX_MEGAPIXELS = 200
+HEIF_SUFFIXES = {".heic", ".heif"}
+PICTURE_SUFFIXES = HEIF_SUFFIXES | {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff"),
+    *(".webp", ".avif", ".gif", ".bmp", ".jp2", ".pgm", ".ppm"),
+}
+
+# Pillow's own limit is below ours, and `_decode` checks ours before any pixel is read.
+Image.MAX_IMAGE_PIXELS = None
+
+PictureSource = str | Path | Array | Image.Image
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def find_pictures(paths: Iterable[Path]) -> list[Path]:
+    """Files as given, and the pictures anywhere inside folders."""
+    return [
+        file
+        for path in paths
+        for file in (filter(is_picture, files_under(path)) if path.is_dir() else [path])
+    ]
+
+
+def read_rgb(source: PictureSource) -> Array:
+    """Upright 8-bit sRGB, (H, W, 3). Transparent parts are white."""
+    pixels = read_pixels(source)
+    return over(pixels, 255) if pixels.shape[2] == 4 else pixels
+
+
+def read_pixels(source: PictureSource) -> Array:
+    """Upright 8-bit sRGB, with a fourth channel if the picture has transparency."""
+    if isinstance(source, np.ndarray):
+        return _checked_array(source)
+    name = "The image" if isinstance(source, Image.Image) else str(source)
+    try:
+        if isinstance(source, Image.Image):
+            return _decode(source.copy(), name)
+        if Path(source).suffix.lower() in HEIF_SUFFIXES:
+            _enable_heif(name)
+        with Image.open(source) as image:
+            return _decode(image, name)
+    except UnidentifiedImageError as error:
+        raise ImageError(f"{name} is not a picture. Save it as JPEG or PNG.") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ImageError(f"{name} cannot be read: {cause}. Give a whole picture file.") from error
+
+
+def _enable_heif(name: str) -> None:
+    if find_spec("pillow_heif") is None:
+        raise ImageError(f"{name} is HEIC. Install Planemark with its [heic] extra to read it.")
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+
+def _checked_array(pixels: Array) -> Array:
+    if pixels.dtype != np.uint8 or pixels.shape[2:] not in [(), (3,), (4,)] or pixels.ndim < 2:
+        raise ImageError(
+            f"The array is {pixels.dtype} {pixels.shape}. Give uint8 RGB of shape (H, W, 3)."
+        )
+    if pixels.size == 0:
+        raise ImageError("The array is empty. Give uint8 RGB of shape (H, W, 3).")
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels)
+
+
+def _decode(image: Image.Image, name: str) -> Array:
+    if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+        raise ImageError(
+            f"{name} is {image.width}x{image.height}, past the limit of "
+            f"{MAX_MEGAPIXELS} megapixels. Scale it down."
+        )
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        # Pillow would clip deep grey at 255. Cameras often store 12 bits in 16.
+        deep = np.asarray(image, np.float32)
+        white = next((top for top in (1, 255, 4095, 65535) if deep.max() <= top), deep.max())
+        image = Image.fromarray((deep.clip(0) * (255 / white)).round().astype(np.uint8))
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    if (profile := image.info.get("icc_profile")) and image.mode in ("RGB", "RGBA", "CMYK"):
+        image = _in_srgb(image, profile, mode)
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _in_srgb(image: Image.Image, profile: bytes, mode: str) -> Image.Image:
+    try:
+        source = ImageCms.getOpenProfile(io.BytesIO(profile))
+        if "sRGB" in ImageCms.getProfileDescription(source):
+            return image
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, source, srgb, outputMode=mode) or image
+    except ImageCms.PyCMSError:
+        return image  # Viewers ignore a broken profile too.
+
+
+def over(rgba: Array, ground: Array | int) -> Array:
+    """Lay a transparent picture over a ground."""
+    alpha = rgba[..., 3:] / np.float32(255)
+    return np.asarray(alpha * rgba[..., :3] + (1 - alpha) * ground + 0.5, np.uint8)
+
+
+def encode(pixels: Array, format: str = "PNG") -> bytes:
+    stream = io.BytesIO()
+    Image.fromarray(pixels).save(stream, format, compress_level=1, quality=90)
+    return stream.getvalue()
+
+
+def decode(encoded: bytes) -> Array:
+    """The inverse of `encode`, with the channels as stored."""
+    return np.asarray(Image.open(io.BytesIO(encoded)))
+
+
+def grey(rgb: Array) -> Array:
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+
+
+def size_wh(pixels: Array) -> tuple[int, int]:
+    return pixels.shape[1], pixels.shape[0]
+
+
+def scaled_wh(wh: tuple[float, float], scale: float) -> tuple[int, int]:
+    return max(1, round(wh[0] * scale)), max(1, round(wh[1] * scale))
+
+
+def resize(pixels: Array, wh: tuple[int, int]) -> Array:
+    shrinking = wh[0] <= pixels.shape[1] and wh[1] <= pixels.shape[0]
+    return cv2.resize(pixels, wh, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def shrink_to(pixels: Array, longest_side: int) -> Array:
+    wh = size_wh(pixels)
+    return resize(pixels, scaled_wh(wh, min(1.0, longest_side / max(wh))))
+
+
+class Pyramid:
+    """A picture with its halvings, made on demand, from which any view is cut cheaply."""
+
+    def __init__(self, pixels: Array) -> None:
+        self.pixels = pixels
+        self.wh = size_wh(pixels)
+        self._levels = [pixels]
+
+    def view(
+        self, picture_from_view: Array, wh: tuple[int, int], border: int = cv2.BORDER_REPLICATE
+    ) -> Array:
+        frame_xy = box_corners(-0.5, -0.5, wh[0] - 0.5, wh[1] - 0.5)
+        step_px = extent(project(picture_from_view, frame_xy)) / extent(frame_xy)
+        # Bilinear sampling starts to alias at about one and a half pixels a step.
+        level, factor = self._level(step_px * 1.4)
+        return cv2.warpPerspective(
+            level,
+            resizing((factor, factor), (1, 1)) @ picture_from_view,
+            wh,
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=border,
+        )
+
+    def _level(self, largest_factor: float) -> tuple[Array, int]:
+        index = 0
+        while 2 ** (index + 1) <= largest_factor and min(self._levels[index].shape[:2]) >= 4:
+            index += 1
+            if index == len(self._levels):
+                width, height = (side // 2 for side in size_wh(self._levels[-1]))
+                even = self._levels[-1][: 2 * height, : 2 * width]
+                self._levels.append(resize(even, (width, height)))
+        return self._levels[index], 2**index

@@ -1,0 +1,1 @@
+"""What every model shares: backbones, the loop, its optimiser and stored weights."""

@@ -1,0 +1,104 @@
+"""Pretrained timm backbones, and the light neck that joins their strides."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pipeline_core.errors import ParamsError, TrainingError
+
+
+class Backbone(nn.Module):
+    """Pixels from 0 to 1, (B, 3, H, W), to one feature map for each of `strides`.
+
+    Its weights are random until `load_pretrained` or a checkpoint fills them.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, strides: Sequence[int]) -> None:
+        super().__init__()
+        self.name = name
+        self.trunk: Any = _create(name)
+        stages = {int(stage["reduction"]): i for i, stage in enumerate(self.trunk.feature_info)}
+        if not hasattr(self.trunk, "forward_intermediates") or not set(strides) <= set(stages):
+            raise ParamsError(
+                f"params.yaml: the backbone {name} has no features at strides {list(strides)}. "
+                "Choose a convolutional one, such as resnet18.tv_in1k."
+            )
+        self.stages = [stages[stride] for stride in strides]
+        self.channels = [int(self.trunk.feature_info[i]["num_chs"]) for i in self.stages]
+        self.trunk.prune_intermediate_layers(self.stages, prune_norm=True)
+        for key in ("mean", "std"):
+            self.register_buffer(key, torch.tensor(self.trunk.pretrained_cfg[key]).view(3, 1, 1))
+
+    def load_pretrained(self, folder: Path | None) -> None:
+        pretrained = _create_pretrained(self.name, folder).state_dict()
+        self.trunk.load_state_dict({key: pretrained[key] for key in self.trunk.state_dict()})
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        normalised = (images - self.mean) / self.std
+        return list(
+            self.trunk.forward_intermediates(
+                normalised, indices=self.stages, stop_early=True, intermediates_only=True
+            )
+        )
+
+
+def _create(name: str) -> nn.Module:
+    try:
+        return timm.create_model(name)
+    except RuntimeError as error:
+        raise ParamsError(
+            f"params.yaml: timm knows no backbone {name!r}. Give a name such as resnet18.tv_in1k."
+        ) from error
+
+
+def _create_pretrained(name: str, folder: Path | None) -> nn.Module:
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    file = folder / f"{name}.safetensors" if folder else None
+    try:
+        overlay = {"file": str(file)} if file else None
+        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay)
+    except Exception as error:  # The hub's client and safetensors each raise their own kinds.
+        raise TrainingError(
+            f"The weights of {name} could not be loaded from {file or 'huggingface.co'} "
+            f"({type(error).__name__}). Save model.safetensors from huggingface.co/timm/{name} as "
+            f"{name}.safetensors in a folder, and name that folder as backbone_folder in params.yaml."
+        ) from error
+
+
+def separable(width: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(width, width, 3, padding=1, groups=width, bias=False),
+        nn.Conv2d(width, width, 1, bias=False),
+        nn.BatchNorm2d(width),
+        nn.ReLU(inplace=True),
+    )
+
+
+class Neck(nn.Module):
+    """Sums feature maps from the coarsest down, and returns the finest, `width` deep."""
+
+    def __init__(self, channels: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.laterals = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(count, width, 1, bias=False), nn.BatchNorm2d(width))
+            for count in channels
+        )
+        self.blends = nn.ModuleList(separable(width) for _ in channels[1:])
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        joined: Tensor = self.laterals[-1](features[-1])
+        for level in reversed(range(len(self.blends))):
+            coarse = functional.interpolate(joined, scale_factor=2.0)
+            joined = self.blends[level](
+                functional.relu(coarse + self.laterals[level](features[level]))
+            )
+        return joined

@@ -1,0 +1,59 @@
+"""The hardware that trains."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from pipeline_core.errors import ParamsError
+
+
+@contextmanager
+def training_device(wanted: str) -> Iterator[torch.device]:
+    """The device for this process, which under torchrun also joins the others."""
+    device = _pick(wanted)
+    if not torch.distributed.is_torchelastic_launched():
+        yield device
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    elif device.type == "mps":
+        device = torch.device("cpu")  # MPS has no way to share gradients.
+    torch.distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield device
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def _pick(wanted: str) -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    if wanted == "auto":
+        return torch.device(next(name for name, is_present in present.items() if is_present))
+    if not present[wanted]:
+        raise ParamsError(f"params.yaml: compute.device is {wanted}, and there is none. Use auto.")
+    return torch.device(wanted)
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """bfloat16 where the hardware has it. Geometry and last layers must stay outside."""
+    if device.type == "cuda":
+        helps = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        helps = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    if helps and torch.is_grad_enabled():
+        return torch.autocast(device.type, torch.bfloat16)
+    return nullcontext()
+
+
+def keep_freed_memory() -> None:
+    # glibc returns each large tensor to the kernel, and faulting it back in slows every step.
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)

@@ -1,0 +1,139 @@
+"""The one training loop."""
+
+import io
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from pipeline_core.console import progress, say
+from pipeline_core.errors import TrainingError
+from pipeline_core.files import whole_file
+from pipeline_core.geometry import Array
+from pipeline_core.learn.common.devices import keep_freed_memory
+from pipeline_core.learn.common.muon import Muon
+from pipeline_core.params import Schedule
+
+LOG_POINTS = 100
+VALIDATIONS = 8
+
+# Draws a batch of the given size and returns weighted loss terms. The float runs from 0 to 1.
+Losses = Callable[[np.random.Generator, int, float], Mapping[str, Tensor]]
+Log = Callable[[Mapping[str, float], int], None]
+
+
+@dataclass(frozen=True)
+class Session:
+    """Where and how a training runs, as opposed to what it learns."""
+
+    device: torch.device
+    seed: int
+    log: Log = lambda metrics, step: None
+    show: Callable[[str, Sequence[Array]], None] = lambda name, pictures: None
+    checkpoint: Path | None = None
+    checkpoint_seconds: float = math.inf
+    backbone_folder: Path | None = None
+
+
+class _Step(nn.Module):
+    """The losses as a forward pass, which is what DistributedDataParallel needs to see."""
+
+    def __init__(self, network: nn.Module, losses: Losses) -> None:
+        super().__init__()
+        self.network, self.forward = network, losses
+
+
+def fit(
+    network: nn.Module,
+    losses: Losses,
+    validate: Callable[[], Mapping[str, float]],
+    schedule: Schedule,
+    session: Session,
+) -> None:
+    """Train in place. A step's batch depends on the seed and its number alone, so a run that
+    resumes from its checkpoint ends as an unbroken one would."""
+    keep_freed_memory()
+    network.to(session.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizer = Muon(network, schedule)
+    first_step = _resume(network, optimizer, session.checkpoint)
+
+    rank, processes = 0, 1
+    if torch.distributed.is_initialized():
+        rank, processes = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        losses = DistributedDataParallel(_Step(network, losses), find_unused_parameters=True)
+
+    def log_validation(step: int) -> None:
+        if rank == 0:
+            with torch.no_grad():
+                network.eval()
+                scores = validate()
+            session.log({f"validation.{key}": value for key, value in scores.items()}, step)
+        network.train()
+
+    log_validation(first_step)
+    saved_at = time.monotonic()
+    steps = range(first_step + 1, schedule.steps + 1)
+    for step in progress(steps, "Training") if rank == 0 else steps:
+        rate = _learning_rate(schedule, step)
+        for group in optimizer.param_groups:
+            group["lr"] = rate * group["rate_share"]
+        rng = np.random.default_rng([session.seed, step, rank])
+        torch.manual_seed(rng.integers(2**63))
+        terms = losses(rng, max(2, schedule.batch_size // processes), step / schedule.steps)
+        total = torch.stack(list(terms.values())).sum()
+        optimizer.zero_grad()
+        total.backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(network.parameters(), 5.0, foreach=True)
+        optimizer.step()
+
+        if _is_due(step, schedule.steps, LOG_POINTS):
+            if not total.isfinite():
+                raise TrainingError(
+                    f"The loss is not finite at step {step}. Lower learning_rate in params.yaml."
+                )
+            values = {f"loss.{name}": term.item() for name, term in terms.items()}
+            session.log({"loss": total.item(), "learning_rate": rate, **values}, step)
+        if _is_due(step, schedule.steps, VALIDATIONS):
+            log_validation(step)
+        is_overdue = time.monotonic() - saved_at > session.checkpoint_seconds
+        if session.checkpoint and rank == 0 and (is_overdue or step == schedule.steps):
+            _save(network, optimizer, step, session.checkpoint)
+            saved_at = time.monotonic()
+    network.eval()
+
+
+def _is_due(step: int, steps: int, times: int) -> bool:
+    return step == steps or step % max(10, steps // times) == 0
+
+
+def _learning_rate(schedule: Schedule, step: int) -> float:
+    """A linear rise, then a linear fall to nearly nothing."""
+    rise = step / max(1.0, schedule.warmup_share * schedule.steps)
+    fall = (schedule.steps + 1 - step) / ((1 - schedule.warmup_share) * schedule.steps + 1)
+    return schedule.learning_rate * min(rise, fall)
+
+
+def _save(network: nn.Module, optimizer: torch.optim.Optimizer, step: int, path: Path) -> None:
+    # Through memory, so that a full disk is a plain OSError.
+    stream = io.BytesIO()
+    torch.save(
+        {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "step": step}, stream
+    )
+    with whole_file(path) as partial:
+        partial.write_bytes(stream.getbuffer())
+
+
+def _resume(network: nn.Module, optimizer: torch.optim.Optimizer, checkpoint: Path | None) -> int:
+    if checkpoint is None or not checkpoint.exists():
+        return 0
+    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    network.load_state_dict(state["network"])
+    optimizer.load_state_dict(state["optimizer"])
+    say(f"Resuming from step {state['step']}.")
+    return int(state["step"])

@@ -1,0 +1,1 @@
+"""HomoNav: one network that finds and names every target."""

@@ -1,0 +1,45 @@
+"""What light and a camera do to a view: colour cast, shade, glare, gamma and noise."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pipeline_core.geometry import Array
+
+LUMA = np.array([0.299, 0.587, 0.114])
+
+
+def print_look(rng: np.random.Generator, is_paint: Array) -> tuple[Array, Array]:
+    """A gain and a veil, (N, 3) each. Print under a sheen is far flatter than its reference."""
+    count = len(is_paint)
+    contrast = rng.uniform(np.where(is_paint, 0.7, 0.3), 1.1)[:, None]
+    veil = rng.uniform(0, 0.7, (count, 1)) * (1.1 - contrast)
+    return contrast * rng.uniform(0.88, 1.12, (count, 3)), veil * rng.uniform(0.8, 1.2, (count, 3))
+
+
+def relight(rng: np.random.Generator, images: Tensor) -> Tensor:
+    """(B, 3, S, S), from 0 to 1."""
+    count, _, side, _ = images.shape
+
+    def tensor(values: Array) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=images.device)
+
+    def smooth(field: Array) -> Tensor:
+        return functional.interpolate(tensor(field), side, mode="bilinear")
+
+    saturation = rng.uniform(0.55, 1.35, (count, 1, 1)) * (rng.random((count, 1, 1)) > 0.03)
+    cast = np.exp(rng.normal(0, 0.1, (count, 3, 1)) + rng.uniform(-0.35, 0.35, (count, 1, 1)))
+    mixing = cast * (saturation * np.eye(3) + (1 - saturation) * LUMA)
+    images = (tensor(mixing) @ images.flatten(2)).view_as(images)
+
+    shade = np.exp(rng.normal(0, 0.15, (count, 1, 4, 4)))
+    glare = (rng.normal(-0.25, 0.25, (count, 1, 5, 5))).clip(0) * rng.uniform(
+        0, 1.2, (count, 1, 1, 1)
+    )
+    haze = rng.uniform(-0.08, 0.1, (count, 1, 1, 1))
+    images = torch.addcmul(smooth(glare + haze), images, smooth(shade)).clamp_(0, 1)
+    # A blend with the square bends the tones as gamma does, at a fraction of its cost.
+    images = torch.lerp(images, images * images, tensor(rng.uniform(-0.7, 0.6, (count, 1, 1, 1))))
+    noise = torch.randn(images.shape[1:], device=images.device)
+    return images.addcmul_(noise, tensor(0.03 * rng.random((count, 1, 1, 1)) ** 2)).clamp_(0, 1)

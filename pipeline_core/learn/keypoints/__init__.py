@@ -1,0 +1,1 @@
+"""GeoTemplateKPNet: self-supervised keypoints on shapes."""

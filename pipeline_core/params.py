@@ -1,0 +1,204 @@
+"""params.yaml, parsed into frozen models. docs/params.md says what each key does."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
+
+from pipeline_core.errors import ParamsError
+from pipeline_core.typed_files import Key, Strict, dotted, read_yaml, suggestion, validate
+
+# dvc.yaml watches only these inside a profile, so no other may be set there.
+PROFILE_SECTIONS = ["synthesize", "keypoints_stage1", "keypoints_stage2", "homonav"]
+
+
+def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("Give the lower end first")
+    return pair
+
+
+Count = Annotated[int, Field(strict=True, ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Span = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ascending)]
+NetworkSide = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
+Ramp = tuple[NonNegativeFloat, NonNegativeFloat]
+
+
+class Compute(Strict):
+    device: Literal["auto", "cpu", "cuda", "mps"]
+    workers: Count | None
+    checkpoint_seconds: PositiveFloat
+    ray_address: str | None
+
+
+class Retraining(Strict):
+    side_by_side: Count | None
+    retries: Annotated[int, Field(strict=True, ge=0, le=10)]
+    retry_seconds: NonNegativeFloat
+    noise_sigmas: NonNegativeFloat
+    tolerance: Share
+    commit: bool
+
+
+class WarmStart(Strict):
+    weights: Annotated[str, Field(pattern=r"^(w[0-9a-f]{16})?$")]
+    steps_share: Annotated[float, Field(gt=0, le=1)]
+    rate_share: Annotated[float, Field(gt=0, le=1)]
+    new_share: Annotated[float, Field(gt=0, lt=1)]
+
+
+class Render(Strict):
+    longest_side: Annotated[int, Field(ge=128, le=4096)]
+
+
+class Poses(Strict):
+    size: Span
+    least_squash: Annotated[float, Field(gt=0, le=1)]
+    keystone: Annotated[float, Field(ge=0, le=0.5)]
+    occlusion: Share
+    no_target: Annotated[float, Field(ge=0, lt=1)]
+
+
+class TemplateViews(Strict):
+    rotation_degrees: Annotated[float, Field(ge=0, le=180)]
+    scale: Span
+    translation: Annotated[float, Field(ge=0, le=0.5)]
+    shear_degrees: Annotated[float, Field(ge=0, le=45)]
+    geometric_share: Share
+    photometric_share: Share
+
+
+class Synthesize(Strict):
+    rows_per_shard: Count
+    clutter_share: Share
+    templates: TemplateViews
+    scenes: Poses
+    scene_side: Annotated[int, Field(ge=128, le=4096)]
+    stage1_per_shape: Count
+    stage2_per_shape: Count
+    test_per_shape: Count
+    backgrounds: Count
+    validation_scenes: Count
+    test_scenes_per_target: Count
+
+
+class Schedule(Strict):
+    steps: Count
+    batch_size: Annotated[int, Field(strict=True, ge=2)]
+    learning_rate: Annotated[float, Field(gt=0, le=1)]
+    backbone_rate_share: Share
+    warmup_share: Annotated[float, Field(ge=0, lt=1)]
+    weight_decay: Share
+
+
+class KeypointLosses(Strict):
+    """Each weight is [at the first step, at the last]."""
+
+    equivariance: Ramp
+    peakiness: Ramp
+    mask_mass: Ramp
+    mask_depth: Ramp
+    spread: Ramp
+    repulsion: Ramp
+    reprojection: Ramp
+
+
+class KeypointTraining(Schedule):
+    losses: KeypointLosses
+
+
+class KeypointsStage1(KeypointTraining):
+    backbone: str
+    keypoints: Annotated[int, Field(ge=3, le=32)]
+    input_side: NetworkSide
+    width: Count
+
+
+class Views(Poses):
+    stable_warp: Share
+    surroundings: Share
+
+
+class HomoNav(Schedule):
+    backbone: str
+    head: Literal["dense"]
+    input_side: NetworkSide
+    width: Count
+    lattice: Annotated[int, Field(ge=2, le=16)]
+    views: Views
+
+    def for_targets(self, count: int) -> Self:
+        """`steps` is for eight targets, and grows with the cube root of their number."""
+        return self.model_copy(update={"steps": math.ceil(self.steps * (count / 8) ** (1 / 3))})
+
+
+class BundleParams(Strict):
+    search_sides: Annotated[tuple[NetworkSide, ...], Field(min_length=1)]
+
+
+class Evaluate(Strict):
+    worst_cases: Count
+
+
+class Params(Strict):
+    """The shared sections with the chosen profile laid over them."""
+
+    name: Annotated[str, Field(pattern=r"^[\w-]+$", coerce_numbers_to_str=True)]
+    profile: str
+    seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)]
+    backgrounds: Path
+    backbone_folder: Path | None
+    processes: Annotated[int, Field(strict=True, ge=1, le=64)]
+    warm_start: WarmStart
+    compute: Compute
+    retraining: Retraining
+    render: Render
+    synthesize: Synthesize
+    keypoints_stage1: KeypointsStage1
+    keypoints_stage2: KeypointTraining
+    homonav: HomoNav
+    bundle: BundleParams
+    evaluate: Evaluate
+
+
+def load_params(path: Path, profile: str | None = None) -> Params:
+    """Check every profile, and return the one named here or else in the file."""
+    shared = read_yaml(path)
+    if not isinstance(shared, dict) or not isinstance(shared.get("profiles"), dict):
+        raise ParamsError(f"{path} has no `profiles` section. Restore it from a new project.")
+    profiles = shared.pop("profiles")
+    checked = {str(name): _with_profile(path, shared, str(name), p) for name, p in profiles.items()}
+    chosen = profile or shared.get("profile")
+    if chosen is None or str(chosen) not in checked:
+        hint = suggestion(str(chosen), list(checked))
+        raise ParamsError(f"{path}: the profile {chosen!r} does not exist. {hint}")
+    return checked[str(chosen)]
+
+
+def _with_profile(path: Path, shared: dict[str, Any], name: str, profile: Any) -> Params:
+    if not isinstance(profile, dict) or set(profile) != set(PROFILE_SECTIONS):
+        held = ", ".join(map(str, profile)) if isinstance(profile, dict) else repr(profile)
+        raise ParamsError(
+            f"{path}: profiles.{name} holds {held}. Give it exactly {', '.join(PROFILE_SECTIONS)}."
+        )
+
+    def name_key(key: Key) -> str:
+        shared_only = _holds(shared, key) and not _holds(profile, key)
+        in_profile = key[0] in profile and not shared_only
+        return dotted(("profiles", name, *key) if in_profile else key)
+
+    return validate(Params, _laid_over(shared, profile) | {"profile": name}, path, name_key)
+
+
+def _holds(content: Any, key: Key) -> bool:
+    if not key or isinstance(content, list):
+        return True
+    return isinstance(content, dict) and key[0] in content and _holds(content[key[0]], key[1:])
+
+
+def _laid_over(under: Any, above: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(above, dict)):
+        return above
+    return under | {key: _laid_over(under.get(key), value) for key, value in above.items()}

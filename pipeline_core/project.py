@@ -1,0 +1,67 @@
+"""Where things lie in a project folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline_core.errors import ProjectError
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+
+    @classmethod
+    def here(cls) -> "Project":
+        """The project that holds the current folder."""
+        current = Path.cwd()
+        for folder in (current, *current.parents):
+            if (folder / "dvc.yaml").is_file() and (folder / "params.yaml").is_file():
+                return cls(folder)
+        raise ProjectError(
+            f"{current} is not in a Planemark project. Make one with `planemark init DIR`."
+        )
+
+    @property
+    def params(self) -> Path:
+        return self.root / "params.yaml"
+
+    @property
+    def targets(self) -> Path:
+        return self.root / "targets"
+
+    @property
+    def labelled(self) -> Path:
+        return self.root / "labelled"
+
+    @property
+    def references(self) -> Path:
+        return self.root / "data/references"
+
+    @property
+    def shards(self) -> Path:
+        return self.root / "data/shards"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def bundle(self) -> Path:
+        return self.models / "bundle"
+
+    @property
+    def champion(self) -> Path:
+        return self.models / "champion"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def scratch(self) -> Path:
+        """This machine's locks, checkpoints and Prefect history. No result depends on it."""
+        return self.root / ".planemark"
+
+    def start(self, content_hash: str) -> Path:
+        """Weights from which training may start."""
+        return self.models / f"start-{content_hash}"

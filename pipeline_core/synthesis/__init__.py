@@ -1,0 +1,1 @@
+"""Frozen synthetic sets, and the poses and clutter that all synthesis shares."""

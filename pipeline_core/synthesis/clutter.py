@@ -1,0 +1,88 @@
+"""Backgrounds: recoloured crops of a few photos, strewn with shapes, scraps and lettering."""
+
+import string
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pipeline_core.errors import ParamsError
+from pipeline_core.geometry import Array, from_affine
+from pipeline_core.images import Pyramid, find_pictures, read_rgb, shrink_to
+
+LETTERS = list(string.ascii_letters + string.digits + "   ")
+
+
+def find_backgrounds(folder: Path) -> list[Path]:
+    photos = find_pictures([folder]) if folder.is_dir() else []
+    if not photos:
+        raise ParamsError(
+            f"params.yaml: backgrounds is {folder}, which holds no photo. "
+            "Name a folder of photos that do not show your targets."
+        )
+    return photos
+
+
+def clutter(
+    rng: np.random.Generator, photos: Sequence[Path], wh: tuple[int, int], strewn_share: float
+) -> Array:
+    """One RGB background."""
+    picture = _crop(rng, photos, wh)
+    if rng.random() < strewn_share:
+        scraps = [_crop(rng, photos, wh) for _ in range(3)]
+        palette = np.concatenate([scrap[::37, ::41].reshape(-1, 3) for scrap in scraps])
+        largest = rng.uniform(0.15, 0.5) * max(wh)
+        for radius in np.sort(largest * 0.05 ** rng.random(rng.integers(5, 90)))[::-1]:
+            colour = rng.choice(palette) if rng.random() < 0.7 else rng.integers(0, 256, 3)
+            _strew(rng, picture, radius, scraps[rng.integers(3)], colour.tolist())
+        picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.4, 0.9))
+    return picture
+
+
+@lru_cache(maxsize=32)
+def _photo(path: Path) -> Pyramid:
+    return Pyramid(shrink_to(read_rgb(path), 1024))
+
+
+def _crop(rng: np.random.Generator, photos: Sequence[Path], wh: tuple[int, int]) -> Array:
+    photo = _photo(photos[rng.integers(len(photos))])
+    zoom = max(photo.wh) / max(wh) * np.exp(rng.uniform(np.log(0.25), np.log(1.8)))
+    photo_from_crop = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), zoom)
+    photo_from_crop[:, 2] = rng.random(2) * photo.wh
+    crop = photo.view(from_affine(photo_from_crop), wh, cv2.BORDER_REFLECT)
+    mixing = np.eye(3)[rng.permutation(3)] if rng.random() < 0.5 else np.eye(3)
+    mixing = (mixing + rng.normal(0, 0.12, (3, 3))) * rng.uniform(0.6, 1.4)
+    return cv2.transform(crop, np.column_stack([mixing, rng.normal(0, 15, 3)]))
+
+
+def _strew(
+    rng: np.random.Generator, picture: Array, radius: float, scrap: Array, colour: list[int]
+) -> None:
+    height, width = picture.shape[:2]
+    centre = rng.random(2) * (width, height)
+    x, y = centre.astype(int).tolist()
+    kind = rng.random()
+    if kind < 0.15:
+        text = "".join(rng.choice(LETTERS, rng.integers(3, 14)))
+        cv2.putText(picture, text, (x, y), int(rng.integers(5)), 0.2 + radius / 60, colour, 2)
+        return
+    if kind < 0.25:
+        end = (centre + rng.normal(0, 3 * radius, 2)).astype(int).tolist()
+        cv2.line(picture, (x, y), end, colour, int(rng.integers(1, 4)), cv2.LINE_AA)
+        return
+    sides, angle = radius * rng.uniform(0.4, 1.6, 2), rng.uniform(0, 180)
+    if kind < 0.5:
+        outline = cv2.boxPoints(((x, y), tuple(1.5 * sides), angle))
+    elif kind < 0.75:
+        outline = np.array(
+            cv2.ellipse2Poly((x, y), sides.astype(int).tolist(), int(angle), 0, 360, 15)
+        )
+    else:
+        outline = centre + rng.normal(0, 0.7 * radius, (rng.integers(3, 7), 2))
+    polygon = [np.asarray(outline, np.int32)]
+    if rng.random() < 0.35:
+        cv2.fillPoly(picture, polygon, colour, cv2.LINE_AA)
+    else:
+        cv2.copyTo(scrap, cv2.fillPoly(np.zeros((height, width), np.uint8), polygon, 1), picture)

@@ -1,0 +1,70 @@
+"""A frozen scene: one target, or none, photographed in clutter."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pipeline_core.geometry import UNIT_CORNERS, Array, extent, project, resizing
+from pipeline_core.images import encode, over, resize, scaled_wh
+from pipeline_core.params import Synthesize
+from pipeline_core.shards import Row
+from pipeline_core.synthesis.augment import photograph
+from pipeline_core.synthesis.clutter import clutter
+from pipeline_core.synthesis.poses import log_uniform, random_occluders, wild_poses
+from pipeline_core.targets.target import Target
+
+BACKGROUND_SIDE = 256
+
+
+def scene(
+    rng: np.random.Generator, target: Target | None, photos: Sequence[Path], params: Synthesize
+) -> Row:
+    wh = scaled_wh((1, 0.75), params.scene_side)
+    ground = resize(clutter(rng, photos, scaled_wh(wh, 0.5), params.clutter_share), wh)
+    if target is None:
+        return Row(encode(photograph(rng, ground), "JPEG"))
+    if target.kind == "shape":
+        ground = cv2.convertScaleAbs(ground, alpha=rng.uniform(0.2, 0.5), beta=rng.uniform(0, 40))
+
+    size_px = wh[1] * log_uniform(rng, *params.scenes.size, 1)
+    centre_xy = (wh + rng.uniform(-1, 1, (1, 2)) * np.maximum(wh - 1.3 * size_px, 0)) / 2
+    scene_from_unit = wild_poses(rng, centre_xy, size_px, np.array([target.aspect]), params.scenes)[
+        0
+    ]
+    scene_from_target = scene_from_unit @ np.linalg.inv(target.target_from_unit)
+    scene_from_target /= scene_from_target[2, 2]
+    picture = over(_layer(target, scene_from_target, wh), ground)
+    for x, y, *half_size in random_occluders(rng, 1, params.scenes.occlusion)[0]:
+        if any(half_size):
+            block_xy = project(scene_from_unit, (x, y) + (2 * UNIT_CORNERS - 1) * half_size)
+            cv2.fillPoly(picture, [block_xy.astype(np.int32)], rng.integers(0, 256, 3).tolist())
+    return Row(encode(photograph(rng, picture), "JPEG"), target.name, scene_from_target)
+
+
+def background(rng: np.random.Generator, photos: Sequence[Path], params: Synthesize) -> Row:
+    picture = clutter(rng, photos, (BACKGROUND_SIDE, BACKGROUND_SIDE), params.clutter_share)
+    return Row(encode(picture, "JPEG"))
+
+
+def _layer(target: Target, scene_from_target: Array, wh: tuple[int, int]) -> Array:
+    """The target as RGBA in the scene's frame."""
+    colours = (
+        np.full((*target.wh[::-1], 3), 235, np.uint8) if target.kind == "shape" else target.image
+    )
+    # Shrunk first, or the warp would alias.
+    scale = min(
+        1.0, 1.2 * extent(project(scene_from_target, target.corners_xy)) / extent(target.corners_xy)
+    )
+    small_wh = scaled_wh(target.wh, scale)
+    scene_from_small = scene_from_target @ resizing(small_wh, target.wh)
+    return np.dstack(
+        [
+            cv2.warpPerspective(resize(layer, small_wh), scene_from_small, wh, borderMode=border)
+            for layer, border in (
+                (colours, cv2.BORDER_REPLICATE),
+                (target.mask, cv2.BORDER_CONSTANT),
+            )
+        ]
+    )

@@ -1,0 +1,87 @@
+"""Run one function over many jobs, on this machine's cores or on Ray, with results in order."""
+
+import os
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+from unittest import mock
+
+import cv2
+
+from pipeline_core.errors import ProjectError
+from pipeline_core.params import Compute
+
+Job = TypeVar("Job")
+Submit = Callable[[Any], "Future[bytes]"]
+_adopted: list[Callable[[Any], bytes]] = []
+
+
+def map_on_workers(
+    work: Callable[[Job], bytes], jobs: Iterable[Job], compute: Compute
+) -> Iterator[bytes]:
+    """Only a few results wait at a time, so memory does not grow with the number of jobs."""
+    pool = _ray_pool if compute.ray_address else _process_pool
+    with pool(work, compute) as (submit, workers):
+        waiting: deque[Future[bytes]] = deque()
+        for job in jobs:
+            waiting.append(submit(job))
+            if len(waiting) > 2 * workers:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+@contextmanager
+def _process_pool(work: Callable[[Any], bytes], compute: Compute) -> Iterator[tuple[Submit, int]]:
+    workers = compute.workers or cv2.getNumberOfCPUs()
+    # Before the fork: OpenCV's threads do not survive it.
+    cv2.setNumThreads(1)
+    with ProcessPoolExecutor(workers, initializer=_adopt, initargs=(work,)) as pool:
+        yield (lambda job: pool.submit(_do, job)), workers
+
+
+def _adopt(work: Callable[[Any], bytes]) -> None:
+    """The function and its targets travel to each worker once, not with each job."""
+    cv2.setNumThreads(1)
+    _adopted.append(work)
+
+
+def _do(job: Any) -> bytes:
+    return _adopted[0](job)
+
+
+@contextmanager
+def _ray_pool(work: Callable[[Any], bytes], compute: Compute) -> Iterator[tuple[Submit, int]]:
+    if find_spec("ray") is None:
+        raise ProjectError("compute.ray_address is set. Install Planemark with its [ray] extra.")
+    with _private_ray(compute.ray_address == "local"):
+        import ray
+
+        own = {"num_cpus": compute.workers, "include_dashboard": False}
+        ray.init(compute.ray_address, **(own if compute.ray_address == "local" else {}))
+        try:
+            shared, call = ray.put(work), ray.remote(lambda work, job: work(job))
+            yield (
+                (lambda job: call.remote(shared, job).future()),
+                int(ray.cluster_resources()["CPU"]),
+            )
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _private_ray(is_local: bool) -> Iterator[None]:
+    """Keep a Ray that we start on loopback, and keep it from asking which cloud it runs in.
+
+    It asks the clouds' metadata servers even with usage reports off, unless the home folder holds
+    a cluster description.
+    """
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        private = {"HOME": home, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        with mock.patch.dict(os.environ, private if is_local else {}):
+            yield

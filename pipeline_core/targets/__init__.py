@@ -1,0 +1,1 @@
+"""Targets: the files that users give, and the canonical pictures made from them."""

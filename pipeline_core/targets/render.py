@@ -1,0 +1,183 @@
+"""From a user's picture to a canonical reference, its mask and its sprite."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pipeline_core.errors import TargetError
+from pipeline_core.geometry import (
+    UNIT_CORNERS,
+    Array,
+    box_corners,
+    edge_lengths,
+    homography_between,
+    is_front_view,
+    project,
+)
+from pipeline_core.images import Pyramid, encode, grey, over, read_pixels, scaled_wh, size_wh
+from pipeline_core.targets.target import Kind, Target, corners_of, unit_from_sprite
+
+LONGEST_SIDE = 768
+SVG_SIDE = 1200
+SPRITE_SIDE = 384
+LEAST_SIDE = 16
+# A two-tone picture with more outlines than this (print, a QR code) has texture to match.
+MOST_SHAPE_OUTLINES = 12
+
+
+@dataclass(frozen=True)
+class Source:
+    """A picture, and what its user said of it. With no box or corners, all of it is the target."""
+
+    path: Path
+    name: str
+    kind: Kind | None = None
+    box: Sequence[float] | None = None
+    corners: Sequence[Sequence[float]] | None = None
+    size_mm: tuple[float, float] | None = None
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever what a network would learn changes."""
+        marks = [
+            None if m is None else np.ravel(m).astype(float).tolist()
+            for m in (self.box, self.corners, self.size_mm)
+        ]
+        content = self.path.read_bytes()
+        if self.path.suffix.lower() == ".svg":
+            content = content.replace(b"\r\n", b"\n")  # git may rewrite line ends.
+        digest = hashlib.sha256(content + repr((self.kind, marks)).encode())
+        return f"{self.name}:{digest.hexdigest()[:16]}"
+
+
+def render_target(source: Source, longest_side: int = LONGEST_SIDE) -> Target:
+    if source.path.suffix.lower() == ".svg":
+        from pipeline_core.targets.svg import render_svg
+
+        pixels = render_svg(source.path, SVG_SIDE)
+    else:
+        pixels = read_pixels(source.path)
+    rgba = pixels if pixels.shape[2] == 4 else cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+    marked_xy = _marked_corners(source, size_wh(rgba))
+    if not rgba[..., 3].any():
+        raise TargetError(f"{source.path} is empty: it draws nothing. Give a visible picture.")
+
+    if source.kind == "shape" and marked_xy is not None:
+        raise TargetError(f"{source.path}: a shape's box is that of its ink. Give it no box.")
+    if source.kind != "photo" and marked_xy is None:
+        ink, is_plain = _ink(rgba)
+        if source.kind == "shape" or is_plain:
+            return _shape(source, ink, longest_side)
+    if marked_xy is None:
+        x, y, width, height = cv2.boundingRect(np.ascontiguousarray(rgba[..., 3]))
+        marked_xy = box_corners(x, y, x + width - 1, y + height - 1)
+    return _photo(source, rgba, marked_xy, longest_side)
+
+
+def _marked_corners(source: Source, wh: tuple[int, int]) -> Array | None:
+    if source.box is not None and source.corners is not None:
+        raise TargetError(f"{source.path} has both a box and corners. Give one of them.")
+    if source.box is not None:
+        what, way_out = "box", "Give x0,y0,x1,y1 in pixels, with the top-left corner first."
+        given = np.asarray(source.box, float)
+    elif source.corners is not None:
+        what, way_out = "outline", "Give four corners in pixels, clockwise from the top-left."
+        given = np.asarray(source.corners, float)
+    else:
+        return None
+    subject = f"{source.path}: the {what} {','.join(f'{value:g}' for value in given.flat)}"
+    if given.size != (4 if what == "box" else 8):
+        raise TargetError(f"{subject} has {given.size} numbers. {way_out}")
+    corners_xy = box_corners(*given.flat) if what == "box" else given.reshape(4, 2)
+    # One pixel of grace, for boxes written as 0,0,width,height.
+    if (corners_xy < -1).any() or (corners_xy > wh).any():
+        raise TargetError(f"{subject} lies outside the {wh[0]}x{wh[1]} image. {way_out}")
+    if not is_front_view(corners_xy) or (what == "box" and given[0] > given[2]):
+        raise TargetError(f"{subject} is empty or out of order. {way_out}")
+    return corners_xy
+
+
+def _ink(rgba: Array) -> tuple[Array, bool]:
+    """What differs from the ground, 0 to 255, and whether the picture is no more than that."""
+    opaque = rgba[rgba[..., 3] > 250][:, :3]
+    if len(opaque) == 0 or (rgba[..., 3].min() == 0 and _share_off(opaque) < 0.02):
+        ink, is_two_tone = rgba[..., 3], True
+    else:
+        x, y, width, height = cv2.boundingRect((rgba[..., 3] > 250).astype(np.uint8))
+        drawn = rgba[y : y + height, x : x + width]
+        rim = np.concatenate([drawn[0], drawn[-1], drawn[:, 0], drawn[:, -1]])
+        ground = np.median(rim[rim[:, 3] > 250][:, :3], axis=0)
+        contrast = cv2.absdiff(over(rgba, ground), (*ground, 0)).max(axis=2)
+        is_ink = contrast > contrast.max() // 2
+        full = np.median(contrast[is_ink]) if is_ink.any() else 255
+        ink = cv2.convertScaleAbs(contrast, alpha=255 / full)
+        inner = cv2.erode(is_ink.astype(np.uint8), np.ones((3, 3))).astype(bool)
+        tones = rgba[inner if inner.any() else is_ink][:, :3]
+        in_between = np.mean((ink > 40) & (ink < 215))
+        is_two_tone = bool(in_between < 0.25 * is_ink.mean()) and _share_off(tones) < 0.02
+    outlines, _ = cv2.findContours(
+        (ink > 127).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
+    )
+    return ink, is_two_tone and len(outlines) <= MOST_SHAPE_OUTLINES
+
+
+def _share_off(colours: Array) -> float:
+    """The share of (N, 3) colours that are far from their median."""
+    return float(np.mean(np.abs(colours - np.median(colours, axis=0)).max(axis=1) > 40))
+
+
+def _shape(source: Source, ink: Array, longest_side: int) -> Target:
+    x, y, width, height = cv2.boundingRect((ink > 127).astype(np.uint8))
+    if max(width, height) < LEAST_SIDE:
+        raise TargetError(f"{source.path} shows no shape. Draw it larger, on a plain ground.")
+    edges_xy = box_corners(x - 0.5, y - 0.5, x + width - 0.5, y + height - 0.5)
+    wh = scaled_wh((width, height), min(1, longest_side / max(width, height)))
+    reference_from_target = homography_between(corners_of("shape", wh), edges_xy)
+    pyramid = Pyramid(np.ascontiguousarray(ink))
+    mask = pyramid.view(reference_from_target, wh)
+    alpha = _sprite(pyramid, edges_xy, wh)
+    sprite = np.dstack([np.full_like(alpha, 255)] * 3 + [alpha])
+    image = np.dstack([mask] * 3)
+    return _target(source, "shape", reference_from_target, image, mask, sprite)
+
+
+def _photo(source: Source, rgba: Array, corners_xy: Array, longest_side: int) -> Target:
+    top, right, bottom, left = edge_lengths(corners_xy)
+    width, height = (top + bottom) / 2 + 1, (left + right) / 2 + 1
+    if source.size_mm:
+        height = width * source.size_mm[1] / source.size_mm[0]
+    wh = scaled_wh((width, height), min(1, longest_side / max(width, height)))
+    if min(wh) < LEAST_SIDE:
+        raise TargetError(
+            f"{source.path}: the target is only {wh[0]}x{wh[1]} pixels. "
+            f"Give a picture or box of at least {LEAST_SIDE} a side."
+        )
+    reference_from_target = homography_between(corners_of("photo", wh), corners_xy)
+    colours, opacity = Pyramid(over(rgba, 255)), Pyramid(np.ascontiguousarray(rgba[..., 3]))
+    image = colours.view(reference_from_target, wh)
+    if np.ptp(grey(image)) < 8:
+        raise TargetError(f"{source.path}: the target is blank. Give a picture with detail in it.")
+    mask = opacity.view(reference_from_target, wh)
+    sprite = np.dstack(
+        [_sprite(colours, corners_xy, wh, cv2.BORDER_REPLICATE), _sprite(opacity, corners_xy, wh)]
+    )
+    return _target(source, "photo", reference_from_target, image, mask, sprite)
+
+
+def _target(source: Source, kind: Kind, reference_from_target: Array, *pictures: Array) -> Target:
+    wh, encoded = size_wh(pictures[0]), map(encode, pictures)
+    return Target(
+        source.name, source.identity, kind, wh, reference_from_target, source.size_mm, *encoded
+    )
+
+
+def _sprite(
+    reference: Pyramid, corners_xy: Array, wh: tuple[int, int], border: int = cv2.BORDER_CONSTANT
+) -> Array:
+    sprite_wh = scaled_wh(wh, SPRITE_SIDE / max(wh))
+    unit_xy = project(np.linalg.inv(unit_from_sprite(sprite_wh)), UNIT_CORNERS)
+    return reference.view(homography_between(unit_xy, corners_xy), sprite_wh, border)

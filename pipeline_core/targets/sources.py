@@ -1,0 +1,131 @@
+"""A project's targets/ folder: a picture for each target, and beside it an optional NAME.yaml."""
+
+import re
+import shutil
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PositiveFloat
+from ruamel.yaml import YAML
+
+from pipeline_core.errors import TargetError
+from pipeline_core.files import files_under, require_format, whole_file
+from pipeline_core.images import is_picture
+from pipeline_core.targets.render import Source, render_target
+from pipeline_core.targets.target import Kind, Target
+from pipeline_core.typed_files import Strict, read_yaml, validate
+
+FORMAT = 1
+NOTE_SUFFIXES = (".yaml", ".yml")
+UNSAFE_NAME = re.compile(r'^[.\s]|[.\s]$|[\x00-\x1f<>:"/\\|?*]|^$|^.{81}')
+
+Point = tuple[float, float]
+
+
+def _split(typed: Any) -> Any:
+    """Accept "1,2,3,4" and "210x297", as on the command line, where a list is meant."""
+    return re.split(r"\s*[,x×]\s*|\s+", typed.strip()) if isinstance(typed, str) else typed  # noqa: RUF001
+
+
+def _paired(typed: Any) -> Any:
+    numbers = _split(typed)
+    is_flat = isinstance(numbers, list) and len(numbers) == 8
+    return list(zip(numbers[::2], numbers[1::2], strict=True)) if is_flat else numbers
+
+
+class Notes(Strict):
+    """What NAME.yaml may hold."""
+
+    format: int = FORMAT
+    kind: Kind | None = None
+    box: Annotated[tuple[float, float, float, float] | None, BeforeValidator(_split)] = None
+    corners: Annotated[tuple[Point, Point, Point, Point] | None, BeforeValidator(_paired)] = None
+    size_mm: Annotated[tuple[PositiveFloat, PositiveFloat] | None, BeforeValidator(_split)] = None
+    credit: str | None = None
+
+    def on(self, path: Path, name: str) -> Source:
+        return Source(path, name, self.kind, self.box, self.corners, self.size_mm)
+
+
+def is_reference(path: Path) -> bool:
+    return is_picture(path) or path.suffix.lower() == ".svg"
+
+
+def read_sources(folder: Path) -> list[Source]:
+    files = files_under(folder)
+    notes = _by_name([file for file in files if file.suffix.lower() in NOTE_SUFFIXES])
+    pictures = _by_name(list(filter(is_reference, files)))
+    for orphan in notes.keys() - pictures.keys():
+        raise TargetError(
+            f"{notes[orphan]} has no picture of the same name. Add the picture, or remove this file."
+        )
+    return [
+        (_read_notes(notes[key]) if key in notes else Notes()).on(path, _normal(path.stem))
+        for key, path in sorted(pictures.items())
+    ]
+
+
+def render_folder(folder: Path, longest_side: int) -> list[Target]:
+    sources = read_sources(folder)
+    if not sources:
+        raise TargetError(f"{folder} holds no target. Add one with `planemark add FILE`.")
+    return [render_target(source, longest_side) for source in sources]
+
+
+def add_sources(sources: Sequence[Source], folder: Path) -> list[Target]:
+    """Copy pictures into the folder. If any one cannot be used, none is added."""
+    taken = {_key(file.stem): file for file in files_under(folder) if is_reference(file)}
+    for source in sources:
+        if UNSAFE_NAME.search(source.name):
+            raise TargetError(
+                f"{source.path}: {source.name!r} cannot be a file's name. Give a name of at most "
+                '80 characters, without <>:"/\\|?* or a dot or space at either end.'
+            )
+        if not is_reference(source.path):
+            raise TargetError(f"{source.path} is not named as a picture. Give a JPEG, PNG or SVG.")
+        if (key := _key(source.name)) in taken:
+            raise _duplicate(source.path, taken[key], "Give another with --name.")
+        taken[key] = source.path
+    targets = [render_target(source) for source in sources]
+    for source in sources:
+        notes = Notes.model_validate(
+            {key: getattr(source, key) for key in ("kind", "box", "corners", "size_mm")}
+        )
+        writer = YAML(typ="safe", pure=True)
+        with (
+            whole_file(folder / f"{source.name}{source.path.suffix.lower()}") as picture_path,
+            whole_file(folder / f"{source.name}.yaml") as notes_path,
+        ):
+            shutil.copyfile(source.path, picture_path)
+            writer.dump(notes.model_dump(mode="json", exclude_none=True), notes_path)
+    return targets
+
+
+def _read_notes(path: Path) -> Notes:
+    content = read_yaml(path) or {}
+    if isinstance(content, dict) and isinstance(content.get("format"), int):
+        require_format(path, content["format"], FORMAT)
+    return validate(Notes, content, path)
+
+
+def _normal(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _key(name: str) -> str:
+    """Names that would collide on macOS or Windows count as one."""
+    return _normal(name).casefold()
+
+
+def _by_name(files: list[Path]) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for file in files:
+        if (first := named.setdefault(_key(file.stem), file)) != file:
+            raise _duplicate(file, first, "Rename or remove one of them.")
+    return named
+
+
+def _duplicate(second: Path, first: Path, way_out: str) -> TargetError:
+    return TargetError(f"{second} would have the same target name as {first}. {way_out}")

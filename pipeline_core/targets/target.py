@@ -1,0 +1,130 @@
+"""A rendered target, and the folder in which the pipeline and bundles keep them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from pipeline_core.errors import FormatError
+from pipeline_core.files import read_json, require_format, write_json
+from pipeline_core.geometry import UNIT_CORNERS, Array, box_corners, homography_between
+from pipeline_core.images import decode
+
+Kind = Literal["photo", "shape"]
+FORMAT = 1
+# What `Target.sprite` shows beyond the box on each side, as a share of the box.
+SPRITE_MARGIN = 0.125
+FOCUS_FILL = 0.72
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The target's own frame is the pixel grid of `image`: its box, seen from the front.
+
+    Pictures stay encoded until they are used, so that hundreds of targets open at once.
+    """
+
+    name: str
+    identity: str
+    kind: Kind
+    wh: tuple[int, int]
+    reference_from_target: Array
+    size_mm: tuple[float, float] | None
+    image_png: bytes
+    mask_png: bytes
+    sprite_png: bytes
+
+    @property
+    def image(self) -> Array:
+        """RGB. A shape is white on black."""
+        return decode(self.image_png)
+
+    @property
+    def mask(self) -> Array:
+        """255 on a shape's ink and on a photo's opaque part."""
+        return decode(self.mask_png)
+
+    @property
+    def sprite(self) -> Array:
+        """RGBA: the box and its surroundings, from which views are synthesised."""
+        return decode(self.sprite_png)
+
+    @property
+    def aspect(self) -> float:
+        return self.wh[0] / self.wh[1]
+
+    @cached_property
+    def corners_xy(self) -> Array:
+        return corners_of(self.kind, self.wh)
+
+    @cached_property
+    def target_from_unit(self) -> Array:
+        return homography_between(UNIT_CORNERS, self.corners_xy)
+
+
+def corners_of(kind: Kind, wh: tuple[int, int]) -> Array:
+    """A photo's box runs through pixel centres, and a shape's along the outer edges of its ink."""
+    edge = 0.5 if kind == "shape" else 0.0
+    return box_corners(-edge, -edge, wh[0] - 1 + edge, wh[1] - 1 + edge)
+
+
+def unit_from_sprite(wh: tuple[int, int]) -> Array:
+    """From the pixels of a sprite of this size to the square in which the box runs from 0 to 1."""
+    edges_xy = box_corners(-0.5, -0.5, wh[0] - 0.5, wh[1] - 0.5)
+    return homography_between(edges_xy, UNIT_CORNERS * (1 + 2 * SPRITE_MARGIN) - SPRITE_MARGIN)
+
+
+def focus_size(aspect: Array) -> Array:
+    """The root of a target's area in HomoNav's second pass, as a share of the crop's side."""
+    return np.asarray(FOCUS_FILL / np.maximum(aspect, 1 / aspect) ** 0.3)
+
+
+def of_kind(targets: Sequence[Target], kind: Kind) -> list[Target]:
+    return [target for target in targets if target.kind == kind]
+
+
+def _picture_paths(folder: Path, name: str) -> list[Path]:
+    return [folder / part / f"{name}.png" for part in ("references", "masks", "sprites")]
+
+
+def save_targets(targets: Sequence[Target], folder: Path) -> None:
+    for target in targets:
+        pictures = (target.image_png, target.mask_png, target.sprite_png)
+        for path, picture in zip(_picture_paths(folder, target.name), pictures, strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(picture)
+    entries = [
+        {
+            "name": target.name,
+            "identity": target.identity,
+            "kind": target.kind,
+            "wh": target.wh,
+            "reference_from_target": target.reference_from_target.tolist(),
+            "size_mm": target.size_mm,
+        }
+        for target in targets
+    ]
+    write_json(folder / "targets.json", {"format": FORMAT, "targets": entries})
+
+
+def load_targets(folder: Path) -> list[Target]:
+    index = read_json(folder / "targets.json")
+    try:
+        require_format(folder, index["format"], FORMAT)
+        return [
+            Target(
+                entry["name"],
+                entry["identity"],
+                entry["kind"],
+                tuple(entry["wh"]),
+                np.array(entry["reference_from_target"]),
+                entry["size_mm"] and tuple(entry["size_mm"]),
+                *(path.read_bytes() for path in _picture_paths(folder, entry["name"])),
+            )
+            for entry in index["targets"]
+        ]
+    except (KeyError, TypeError, OSError) as error:
+        raise FormatError(f"{folder} is damaged: {error}. Restore or rebuild it.") from error

@@ -1,0 +1,87 @@
+"""Files that people type: read into strict models, with errors that name the key."""
+
+import difflib
+from collections.abc import Callable
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from pipeline_core.errors import FormatError
+from pipeline_core.files import whole_file
+
+Model = TypeVar("Model", bound=BaseModel)
+Key = tuple[str | int, ...]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def read_yaml(path: Path) -> Any:
+    # Not PyYAML, which reads 1e-4 as text where DVC reads a number.
+    try:
+        return YAML(typ="safe", pure=True).load(path)
+    except OSError as error:
+        raise FormatError(f"{path}: {error.strerror}. Check the path.") from error
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise FormatError(
+            f"{place}: {problem}. Write it as YAML in UTF-8, indented with spaces."
+        ) from error
+
+
+def set_yaml_value(path: Path, key: list[str | int], value: str) -> None:
+    """Change one value, and keep the comments and the layout."""
+    editor = YAML()
+    editor.preserve_quotes, editor.width = True, 4096
+    editor.indent(sequence=4, offset=2)
+    editor.representer.add_representer(
+        type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    document = editor.load(path)
+    holder = reduce(getitem, key[:-1], document)
+    if holder[key[-1]] != value:
+        holder[key[-1]] = value
+        with whole_file(path) as partial:
+            editor.dump(document, partial)
+
+
+def dotted(key: Key) -> str:
+    return ".".join(map(str, key))
+
+
+def validate(
+    model: type[Model], content: Any, source: Path | str, name_key: Callable[[Key], str] = dotted
+) -> Model:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and the misspelling is the cause.
+        problem = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+        key = problem["loc"]
+        if problem["type"] == "extra_forbidden":
+            cause = f"is not a known key. {suggestion(str(key[-1]), _keys_at(model, key[:-1]))}"
+        elif problem["type"] == "missing":
+            cause = "is missing. Add it."
+        elif problem["type"] == "model_type":
+            cause = f"is {problem['input']!r:.60}. Give keys with values."
+        else:
+            cause = f"is {problem['input']!r:.60}. {problem['msg'].removeprefix('Value error, ')}."
+        raise FormatError(f"{source}: {name_key(key) or 'the content'} {cause}") from error
+
+
+def suggestion(typed: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(typed, known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(known)}."
+
+
+def _keys_at(model: Any, key: Key) -> list[str]:
+    for part in key:
+        model = model.model_fields[part].annotation
+    return list(model.model_fields)

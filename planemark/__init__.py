@@ -1,0 +1,22 @@
+"""From one picture of a flat thing, find and align it in any photo."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from pipeline_core.align.aligner import Aligner
+    from pipeline_core.align.alignment import Alignment
+    from pipeline_core.errors import PlanemarkError
+
+__all__ = ["Aligner", "Alignment", "PlanemarkError"]
+_HOMES = {"Aligner": "align.aligner", "Alignment": "align.alignment", "PlanemarkError": "errors"}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `planemark --help` does not wait for OpenCV.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'planemark' has no attribute {name!r}")
+    return getattr(import_module(f"pipeline_core.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from planemark.cli import main
+
+main()

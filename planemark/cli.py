@@ -1,0 +1,40 @@
+"""The command line. Each command imports what it needs, so that the others start fast."""
+
+import sys
+
+import typer
+
+from pipeline_core.console import say
+from pipeline_core.errors import PlanemarkError, TrainingError
+from planemark import photo_commands, project_commands
+
+app = typer.Typer(
+    help="From one picture of a flat thing, find and align it in any photo.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    project_commands.init,
+    project_commands.add,
+    project_commands.run,
+    photo_commands.align,
+    photo_commands.evaluate,
+    project_commands.schedule,
+    project_commands.promote,
+    project_commands.ui,
+):
+    app.command()(command)
+app.command(hidden=True)(project_commands.stage)
+
+
+def main() -> None:
+    try:
+        app(prog_name="planemark")
+    except PlanemarkError as error:
+        say(f"planemark: {error}")
+        sys.exit(1 if isinstance(error, TrainingError) else 2)
+    except OSError as error:
+        say(f"planemark: {error}")
+        sys.exit(1)

@@ -1,0 +1,79 @@
+"""Which model a command uses."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline_core.align.aligner import Aligner
+from pipeline_core.bundle import MANIFEST, Bundle, read_bundle
+from pipeline_core.console import say
+from pipeline_core.errors import ProjectError
+from pipeline_core.project import Project
+from pipeline_core.targets.render import Source, render_target
+from pipeline_core.targets.sources import Notes, read_sources
+from pipeline_core.targets.target import of_kind
+from pipeline_core.typed_files import validate
+
+if TYPE_CHECKING:
+    from pipeline_core.targets.labelled import LabelledSet
+
+
+def open_aligner(
+    model: str | None, reference: Path | None, box: str | None, threads: int | None
+) -> Aligner:
+    if reference:
+        return Aligner.from_reference(
+            reference, validate(Notes, {"box": box}, reference).box, threads
+        )
+    if model:
+        return _named(model, [], threads)
+    project = Project.here()
+    return _with_unlearnt(_current(project), read_sources(project.targets), threads)
+
+
+def aligner_for_set(labelled: "LabelledSet", model: str | None, threads: int | None) -> Aligner:
+    """Outside a project, and with no model named, all of the set's targets are unlearnt."""
+    if model:
+        return _named(model, labelled.sources, threads)
+    try:
+        bundle = _current(Project.here())
+    except ProjectError:
+        bundle = None
+    return _with_unlearnt(bundle, labelled.sources, threads)
+
+
+def _named(model: str, sources: Sequence[Source], threads: int | None) -> Aligner:
+    if Path(model).exists() or not (model.isdecimal() or model.startswith("@")):
+        return _with_unlearnt(read_bundle(Path(model)), sources, threads)
+    from tasks.environment import prepare_for_training
+
+    prepare_for_training()
+    from pipeline_core.params import load_params
+    from tasks.history import History
+    from tasks.registry import Registry
+
+    project = Project.here()
+    registry = Registry(History(project, load_params(project.params).name))
+    with registry.downloaded(registry.get(model)) as folder:
+        return _with_unlearnt(read_bundle(folder), sources, threads)
+
+
+def _current(project: Project) -> Bundle | None:
+    present = [folder for folder in (project.champion, project.bundle) if folder.exists()]
+    if len({(f / MANIFEST).read_bytes() for f in present if (f / MANIFEST).exists()}) > 1:
+        say(
+            "Using models/champion. Another bundle is waiting in models/bundle: "
+            "`planemark run` judges it, and `planemark promote` overrides."
+        )
+    return read_bundle(present[0]) if present else None
+
+
+def _with_unlearnt(
+    bundle: Bundle | None, sources: Sequence[Source], threads: int | None
+) -> Aligner:
+    learnt = {target.identity for target in bundle.targets} if bundle else set()
+    unlearnt = [render_target(source) for source in sources if source.identity not in learnt]
+    if names := [target.name for target in of_kind(unlearnt, "photo")]:
+        listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+        say(f"No model has learnt {listed}: using SIFT, which is slower, until `planemark run`.")
+    return Aligner(bundle, unlearnt, threads)

@@ -1,0 +1,70 @@
+"""Commands that use a model on photos."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from planemark.project_commands import Box
+
+Model = Annotated[
+    str | None, Option(metavar="DIR|VERSION", help="A model's folder, or its registry version.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Threads = Annotated[int | None, Option(min=1, help="Instead of all cores.")]
+
+
+def align(
+    paths: Annotated[list[Path], Argument(help="Photos, or folders of them.")],
+    model: Model = None,
+    reference: Annotated[Path | None, Option(help="Look for this picture, untrained.")] = None,
+    box: Box = None,
+    as_json: Json = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    out: Annotated[Path | None, Option(help="Write pictures, a CSV and a page here.")] = None,
+    threads: Threads = None,
+) -> None:
+    """Find and align the targets in photos."""
+    if as_json and as_csv:
+        raise BadParameter("Give --json or --csv, not both.")
+    if model and reference:
+        raise BadParameter("Give --model or --reference, not both.")
+    if box and not reference:
+        raise BadParameter("--box goes with --reference.")
+    from pipeline_core.align.batch import align_files, photos_in
+    from pipeline_core.align.listing import Listing
+    from planemark.models import open_aligner
+
+    photos = photos_in(paths, out)
+    aligner = open_aligner(model, reference, box, threads)
+    listing = Listing(sys.stdout, "json" if as_json else "csv" if as_csv else "text")
+    if not align_files(aligner, photos, listing, out, read_ahead=threads != 1):
+        raise Exit(1)
+
+
+def evaluate(
+    truth: Annotated[Path, Argument(metavar="SET/truth.json")],
+    model: Model = None,
+    as_json: Json = False,
+    threads: Threads = None,
+) -> None:
+    """Score the model on labelled photos, beside SIFT and ORB."""
+    from rich import print as show
+    from rich.table import Table
+
+    from pipeline_core.evaluate.methods import score_labelled_set
+    from pipeline_core.targets.labelled import read_labelled_set
+    from planemark.models import aligner_for_set
+
+    labelled = read_labelled_set(truth)
+    figures = score_labelled_set(aligner_for_set(labelled, model, threads), labelled)
+    if as_json:
+        print(json.dumps(figures))
+        return
+    columns = ("targets", "auc", "found", "wrong", "median", "ms")
+    table = Table("method", *columns, caption="SIFT and ORB are told the target.")
+    for method, row in figures.items():
+        table.add_row(method, *(f"{row[key]:g}" if key in row else "" for key in columns))
+    show(table)

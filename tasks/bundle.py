@@ -1,0 +1,22 @@
+"""The trained networks as one folder that users run, and as a version in the registry."""
+
+from pipeline_core.learn.export import build_bundle
+from pipeline_core.shards import read_rows
+from tasks.registry import Registry
+from tasks.stage import Stage
+
+
+def main(stage: Stage) -> None:
+    project = stage.project
+    weights = {
+        "homonav": project.models / "homonav",
+        "keypoints": project.models / "keypoints_stage2",
+    }
+    scenes = read_rows(project.shards / "validation_scenes")
+    with stage.output(project.bundle, attach=False) as folder:
+        differences = build_bundle(
+            folder, stage.targets, weights, scenes, stage.params.bundle, stage.inputs.data
+        )
+    stage.log({"onnx_difference": differences})
+    if stage.history and stage.record:
+        Registry(stage.history).register(project.bundle, stage.record)

@@ -1,0 +1,31 @@
+"""What every process that trains, schedules or logs needs before it imports its libraries."""
+
+import os
+from importlib.util import find_spec
+
+from pipeline_core.errors import ProjectError
+
+# Defaults only: whatever the user has set stays.
+QUIET_AND_PRIVATE = {
+    "DO_NOT_TRACK": "1",
+    "DVC_NO_ANALYTICS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_CONFIGURE_LOGGING": "0",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
+
+
+def prepare_for_training() -> None:
+    for library in ("torch", "dvc", "prefect", "mlflow"):
+        if find_spec(library) is None:
+            raise ProjectError(
+                f"This command needs {library}. Install Planemark with its [train] extra."
+            )
+    for name, value in QUIET_AND_PRIVATE.items():
+        os.environ.setdefault(name, value)

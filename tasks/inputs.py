@@ -1,0 +1,71 @@
+"""Fingerprints of what dvc.yaml says a stage reads and writes."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import reduce
+from string import Template
+from typing import Any
+
+from pipeline_core.errors import TrainingError
+from pipeline_core.files import fingerprint
+from pipeline_core.project import Project
+from pipeline_core.typed_files import read_yaml
+
+
+@dataclass(frozen=True)
+class Inputs:
+    project: Project
+    stage: str
+    profile: str
+    params: dict[str, Any]
+    data: dict[str, str]
+    code: str
+    outputs: list[str]
+
+    @classmethod
+    def read(cls, project: Project, stage: str, profile: str) -> "Inputs":
+        # Not through DVC, whose import would add a second to every stage.
+        graph, params = read_yaml(project.root / "dvc.yaml"), read_yaml(project.params)
+        variables = params | graph["vars"][0] | {"profile": profile}
+        declared = graph["stages"][stage]
+
+        def expand(text: str) -> str:
+            return Template(text).safe_substitute(variables)
+
+        def hashes(is_code: bool) -> dict[str, str]:
+            paths = [
+                expand(dep) for dep in declared["deps"] if dep.startswith("${code}") == is_code
+            ]
+            return {path: _fingerprint_or_missing(project, path) for path in paths}
+
+        keys = map(expand, declared["params"])
+        values = {
+            key: reduce(lambda at, part: (at or {}).get(part), key.split("."), params)
+            for key in keys
+        }
+        outputs = declared["outs"] + declared.get("metrics", [])
+        code = _digest(list(hashes(True).values()))
+        return cls(project, stage, profile, values, hashes(False), code, outputs)
+
+    @property
+    def fingerprint(self) -> str:
+        return _digest([self.params, self.data, self.code])
+
+    def require_unmoved(self) -> None:
+        """DVC hashes a stage's inputs when it ends, and would file this result under the new ones."""
+        now = Inputs.read(self.project, self.stage, self.profile)
+        before, after = (i.params | i.data | {"Planemark's code": i.code} for i in (self, now))
+        if moved := [name for name in before if before[name] != after.get(name)]:
+            raise TrainingError(
+                f"{', '.join(moved)} changed while {self.stage} ran, so its result is not kept. "
+                "Run it again."
+            )
+
+
+def _fingerprint_or_missing(project: Project, path: str) -> str:
+    return fingerprint(project.root / path) if (project.root / path).exists() else "missing"
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,45 @@
+"""A new project."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from pipeline_core.errors import ProjectError
+from pipeline_core.project import Project
+from pipeline_core.typed_files import set_yaml_value
+from tasks.code_links import LINKS, SOURCE, link_code
+
+TEMPLATE = SOURCE / "planemark/template"
+FILES = {
+    "dvc.yaml": "dvc.yaml",
+    "params.yaml": "params.yaml",
+    "dvc-config": ".dvc/config",
+    "dvc-gitignore": ".dvc/.gitignore",
+}
+# A folder may have these already, and then gets our lines after its own.
+LISTS = {"gitignore": ".gitignore", "dvcignore": ".dvcignore"}
+
+
+def create_project(root: Path, examples: bool) -> Project:
+    project = Project(root.resolve())
+    folders = ["backgrounds", "targets"] if examples else ["backgrounds"]
+    for name in [*FILES.values(), *folders]:
+        if (root / name).exists():
+            raise ProjectError(f"{root / name} exists already. Give a new folder.")
+    (root / ".dvc").mkdir(parents=True, exist_ok=True)
+    for folder in folders:
+        shutil.copytree(TEMPLATE / folder, root / folder, copy_function=shutil.copyfile)
+    project.targets.mkdir(exist_ok=True)
+    for source, name in FILES.items():
+        shutil.copyfile(TEMPLATE / source, root / name)
+    for source, name in LISTS.items():
+        with (root / name).open("ab") as stream:
+            stream.write(b"\n" * bool(stream.tell()) + (TEMPLATE / source).read_bytes())
+
+    set_yaml_value(root / "dvc.yaml", ["vars", 0, "code"], LINKS)
+    name = re.sub(r"[^\w-]+", "-", project.root.name).strip("-")
+    set_yaml_value(project.params, ["name"], name or "planemark")
+    link_code(project)
+    subprocess.run(["git", "init", "--quiet", root], check=True)
+    return project
