@@ -62,7 +62,7 @@ def extent(quad_xy: Array) -> float:
 
 def edge_lengths(quad_xy: Array) -> Array:
     """Top, right, bottom, left."""
-    return np.asarray(np.linalg.norm(quad_xy - quad_xy[[1, 2, 3, 0]], axis=1))
+    return np.linalg.norm(quad_xy - quad_xy[[1, 2, 3, 0]], axis=1)
 
 
 def is_front_view(quad_xy: Array) -> bool:
@@ -72,7 +72,12 @@ def is_front_view(quad_xy: Array) -> bool:
     return cv2.isContourConvex(quad_xy.astype(np.float32)) and area(quad_xy) > 0
 
 
+def shared_area(first_xy: Array, second_xy: Array) -> float:
+    """Of two convex quads."""
+    return cv2.intersectConvexConvex(first_xy.astype(np.float32), second_xy.astype(np.float32))[0]
+
+
 def overlap(first_xy: Array, second_xy: Array) -> float:
     """Intersection over union of two convex quads."""
-    shared, _ = cv2.intersectConvexConvex(first_xy.astype(np.float32), second_xy.astype(np.float32))
+    shared = shared_area(first_xy, second_xy)
     return shared / (abs(area(first_xy)) + abs(area(second_xy)) - shared)

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 
 from pipeline_core.errors import ProjectError
 
-# Defaults only: whatever the user has set stays.
-QUIET_AND_PRIVATE = {
+# Mostly to turn telemetry off. Whatever the user has set stays.
+DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "DVC_NO_ANALYTICS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -17,6 +17,7 @@ QUIET_AND_PRIVATE = {
     "NO_ALBUMENTATIONS_UPDATE": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PYTORCH_ENABLE_MPS_FALLBACK": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
 }
 
@@ -27,5 +28,5 @@ def prepare_for_training() -> None:
             raise ProjectError(
                 f"This command needs {library}. Install Planemark with its [train] extra."
             )
-    for name, value in QUIET_AND_PRIVATE.items():
+    for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)

@@ -63,7 +63,7 @@ class History:
     def __init__(self, project: Project, name: str) -> None:
         """`name` is that of the experiment and of the registered model."""
         self.project, self.name = project, name
-        # A queued DVC experiment runs in a temporary copy, and belongs to the real project's history.
+        # A queued DVC experiment runs in a temporary copy, yet belongs to the project's history.
         self._home = Project(Path(os.environ.get("DVC_ROOT", project.root)).resolve())
         database = self._home.root / "mlflow.db"
         self.server = os.environ.get("MLFLOW_TRACKING_URI")

@@ -53,7 +53,7 @@ class Inputs:
         return _digest([self.params, self.data, self.code])
 
     def require_unmoved(self) -> None:
-        """DVC hashes a stage's inputs when it ends, and would file this result under the new ones."""
+        """DVC hashes a stage's inputs when it ends, and would file this result under those."""
         now = Inputs.read(self.project, self.stage, self.profile)
         before, after = (i.params | i.data | {"Planemark's code": i.code} for i in (self, now))
         if moved := [name for name in before if before[name] != after.get(name)]:

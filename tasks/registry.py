@@ -84,7 +84,7 @@ class Registry:
         return version
 
     def _lineage(self, bundle: str) -> dict[str, Run]:
-        """By fingerprints and not by time, since a stage that came from DVC's cache logs nothing."""
+        """By fingerprints, not by time, since a stage that came from DVC's cache logs nothing."""
         runs: dict[str, Run] = {}
         wanted = [(f"in.{BUNDLE_PATH}", bundle), (f"out.{BUNDLE_PATH}", bundle)]
         for key, content in wanted:  # The list grows as each run names its inputs.

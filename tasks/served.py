@@ -13,7 +13,7 @@ class ServedAligner:
         self.aligner = Aligner.load(folder)
 
     def predict(self, model_input: Any, params: Any = None) -> list[list[dict[str, Any]]]:
-        """A list of results for each photo: a path or an RGB array, alone, listed or in a column."""
+        """Results for each photo: a path or an RGB array, alone, in a list or in a column."""
         if hasattr(model_input, "iloc"):
             model_input = model_input.iloc[:, 0].tolist()
         is_one_array = isinstance(model_input, np.ndarray) and model_input.ndim == 3

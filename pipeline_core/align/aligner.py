@@ -19,8 +19,7 @@ from pipeline_core.images import PictureSource, Pyramid, read_rgb
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.target import Target, of_kind
 
-# A search ends when this many guesses in a row come to nothing.
-PATIENCE = 3
+WEAK_GUESSES = 2
 # An answer with this much agreement needs no rival tried in its place.
 SETTLED = 0.75
 
@@ -80,18 +79,16 @@ class Aligner:
         )
 
     def _search(self, locator: Locator, photo: Pyramid) -> list[Alignment]:
+        """Every firm guess of a search, then a few weak ones and a wider search if none aligned."""
         found: list[Alignment] = []
         for guesses in locator.searches(photo):
-            failures = 0
-            for guess in guesses:
-                if not self._is_open(guess, found):
-                    continue
-                answer = self._measure(locator, photo, guess)
-                found += [answer] if answer else []
-                failures = 0 if answer and answer.verdict == "aligned" else failures + 1
-                if failures == PATIENCE:
+            firm = [guess for guess in guesses if locator.is_firm(guess)]
+            for guess in guesses[: len(firm) + WEAK_GUESSES]:
+                if guess not in firm and _any_aligned(found):
                     break
-            if any(answer.verdict == "aligned" for answer in found):
+                if self._is_open(guess, found) and (answer := self._measure(locator, photo, guess)):
+                    found.append(answer)
+            if _any_aligned(found):
                 break
         return found
 
@@ -109,7 +106,11 @@ class Aligner:
         if focused is None or focused.target not in self.targets:
             return None
         fit = self._refiner.refine(photo, focused)
-        return fit and judge(fit, photo, self._thresholds)
+        return judge(fit, photo, self._thresholds) if fit else None
+
+
+def _any_aligned(found: list[Alignment]) -> bool:
+    return any(answer.verdict == "aligned" for answer in found)
 
 
 def network_locator(bundle: Bundle, threads: int | None = None) -> NetworkLocator:

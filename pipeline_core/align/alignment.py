@@ -12,6 +12,7 @@ from pipeline_core.align.guess import Guess
 from pipeline_core.geometry import Array, overlap, resizing
 from pipeline_core.images import Pyramid, scaled_wh
 
+Verdict = Literal["aligned", "uncertain"]
 # Two answers that overlap more than this describe the same object.
 SAME_OBJECT = 0.4
 
@@ -21,7 +22,7 @@ class Alignment:
     """A target as it lies in a photo. Coordinates are pixel centres of the upright photo."""
 
     target: str
-    verdict: Literal["aligned", "uncertain"]
+    verdict: Verdict
     reason: str | None
     error_px: float
     agreement: float
@@ -38,7 +39,7 @@ class Alignment:
         """(3, 3): from the pixels of the reference picture to those of the photo."""
         target_from_reference = np.linalg.inv(self.pose.target.reference_from_target)
         photo_from_reference = self.pose.photo_from_target @ target_from_reference
-        return np.asarray(photo_from_reference / photo_from_reference[2, 2])
+        return photo_from_reference / photo_from_reference[2, 2]
 
     def rectified(self, scale: float = 1.0) -> Image.Image:
         """The target seen from the front, at `scale` times its canonical size."""

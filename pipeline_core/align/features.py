@@ -16,6 +16,7 @@ from pipeline_core.targets.target import Target
 FeatureKind = Literal["sift", "orb"]
 MOST_FEATURES = 8000
 RATIO = 0.8
+FIRM_INLIERS = 12
 TOLERANCE_PX = 3.0
 
 
@@ -77,6 +78,9 @@ class FeatureLocator:
 
     def focus(self, photo: Pyramid, guess: Guess) -> Guess:
         return guess
+
+    def is_firm(self, guess: Guess) -> bool:
+        return guess.support >= FIRM_INLIERS
 
     def _guess(self, target: Target, seen: Features, photo_from_image: Array) -> Guess | None:
         target_xy, image_xy = self.reference_features(target).match(seen)

@@ -39,3 +39,6 @@ class Locator(Protocol):
 
     def focus(self, photo: Pyramid, guess: Guess) -> Guess | None:
         """A better guess, or None if a closer look shows nothing."""
+
+    def is_firm(self, guess: Guess) -> bool:
+        """Whether the guess is unlikely to be chance. Others are tried only as a last resort."""

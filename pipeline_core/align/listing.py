@@ -26,7 +26,7 @@ class PhotoResult:
     @property
     def lines(self) -> list[Line]:
         """One for each target found, or one for a photo with none."""
-        nothing = {"verdict": "error" if self.error else "absent"}
+        nothing: Line = {"verdict": "error" if self.error else "absent"}
         nothing |= dict.fromkeys(["target", "corners", "homography", "error_px", "paint_left"])
         found = [alignment.to_json() for alignment in self.alignments]
         return [
@@ -53,7 +53,7 @@ class Listing:
 
 def caption(line: Line) -> str:
     found = f" {line['target']}, within {line['error_px']:.1f} px" if line["target"] else ""
-    return line["verdict"] + found + (f" ({line['reason']})" if "reason" in line else "")  # type: ignore[no-any-return]
+    return line["verdict"] + found + (f" ({line['reason']})" if "reason" in line else "")
 
 
 def _text(line: Line) -> str:

@@ -44,7 +44,7 @@ class Patches:
         xx, xy, yy = (cv2.blur(product, WINDOW) for product in (dx * dx, dx * dy, dy * dy))
         cornerness = (xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)
         opaque = (resize(target.mask, wh) > 250).astype(np.uint8)
-        cornerness *= cv2.erode(opaque, np.ones(WINDOW), borderValue=0)
+        cornerness[cv2.erode(opaque, np.ones(WINDOW), borderValue=0) == 0] = 0
         x, y = _best_in_each_cell(cornerness, count)
         structure = np.stack([xx[y, x], xy[y, x], xy[y, x], yy[y, x]], axis=1).reshape(-1, 2, 2)
         level_from_target = resizing(target.wh, wh)

@@ -19,7 +19,9 @@ LEAST_CORRELATION = 0.55
 TOLERANCE_PX = 1.5
 LEAST_POINTS = 6
 # Neighbouring patches share their errors, so the fit is less sure than its residuals suggest.
-ERROR_INFLATION = 2.5
+ERROR_INFLATION = 2.0
+# Every other pixel of the window is enough to correlate on.
+WINDOW_XY = np.mgrid[-6:7:2, -6:7:2].reshape(2, -1).astype(np.float32)
 STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
 
 
@@ -44,7 +46,7 @@ class _Tracks:
 
     @property
     def matched(self) -> Array:
-        return np.asarray(self.in_frame & (self.correlation > LEAST_CORRELATION))
+        return self.in_frame & (self.correlation > LEAST_CORRELATION)
 
 
 class TextureRefiner:
@@ -79,7 +81,7 @@ class TextureRefiner:
         patches = self._patches(pose.target, *LEVELS[level])
         photo_from_level = pose.photo_from_target @ np.linalg.inv(patches.level_from_target)
         photo_xy = project(photo_from_level, patches.points_xy)
-        in_frame = ((photo_xy >= 0) & (photo_xy < photo.wh)).all(axis=1)
+        in_frame = np.asarray(((photo_xy >= 0) & (photo_xy < photo.wh)).all(axis=1))
         if not in_frame.any():
             return _Tracks(patches, photo_from_level, in_frame, photo_xy, np.zeros(len(in_frame)))
         seen = even_contrast(grey(photo.view(photo_from_level, size_wh(patches.image))))
@@ -98,14 +100,18 @@ class TextureRefiner:
 
 def _correlation(first: Array, first_xy: Array, second: Array, second_xy: Array) -> Array:
     """The normalised cross-correlation of the windows round each pair of points."""
-    steps = np.arange(WINDOW[0], dtype=np.float32) - WINDOW[0] // 2
-    offsets = np.dstack(np.meshgrid(steps, steps)).reshape(1, -1, 2)
-    a, b = (
-        cv2.remap(image, xy[:, None] + offsets, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        for image, xy in ((first, first_xy), (second, second_xy))
+    a, b = _windows(first, first_xy), _windows(second, second_xy)
+    ab, aa, bb = (np.einsum("ij,ij->i", *pair) for pair in ((a, b), (a, a), (b, b)))
+    return ab / np.sqrt(aa * bb + 1)
+
+
+def _windows(image: Array, points_xy: Array) -> Array:
+    """(N, pixels), each less its mean."""
+    x, y = (points_xy[:, axis, None] + WINDOW_XY[axis] for axis in (0, 1))
+    windows = cv2.remap(image, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE).astype(
+        np.float32
     )
-    a, b = (w - w.mean(axis=1, keepdims=True, dtype=np.float32) for w in (a, b))
-    return np.asarray((a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1) + 1))
+    return windows - cv2.reduce(windows, 1, cv2.REDUCE_AVG)
 
 
 def _moved(tracks: _Tracks, pose: Guess, correction: Array) -> Guess | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline_core.align.alignment import Alignment
+from pipeline_core.align.alignment import Alignment, Verdict
 from pipeline_core.align.refine import Fit
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import extent
@@ -19,7 +19,7 @@ def judge(fit: Fit, photo: Pyramid, thresholds: Thresholds) -> Alignment | None:
     if agreement < thresholds.least_agreement_to_report:
         return None
     reason = _doubt(fit, agreement, thresholds)
-    verdict = "uncertain" if reason else "aligned"
+    verdict: Verdict = "uncertain" if reason else "aligned"
     return Alignment(
         fit.pose.target.name, verdict, reason, fit.error_px, agreement, fit.pose, photo
     )
@@ -27,7 +27,8 @@ def judge(fit: Fit, photo: Pyramid, thresholds: Thresholds) -> Alignment | None:
 
 def _doubt(fit: Fit, agreement: float, thresholds: Thresholds) -> str | None:
     if agreement < thresholds.least_agreement or fit.agrees.sum() < thresholds.least_patches:
-        return f"only {fit.agrees.sum()} of {len(fit.agrees)} patches match: it is hidden, blurred or small"
+        count = f"{fit.agrees.sum()} of {len(fit.agrees)}"
+        return f"only {count} patches match: it is hidden, blurred or too small"
     if _spread(fit) < thresholds.least_spread:
         return "only one part matches: it is mostly hidden, or a look-alike"
     if fit.error_px > thresholds.most_relative_error * extent(fit.pose.corners_xy):

@@ -7,16 +7,19 @@ import cv2
 import numpy as np
 
 from pipeline_core.align.guess import Guess
-from pipeline_core.geometry import Array, from_affine, project
+from pipeline_core.geometry import Array, box_corners, from_affine, project, shared_area
 from pipeline_core.targets.target import Target
 
+STRIDE = 8
 LEAST_CONFIDENCE = 0.12
 LEAST_VOTES = 3
-LEAST_SUPPORT = 1.0
+LEAST_SUPPORT = 0.4
+# Chance fits lie below this support, nearly always.
+FIRM_SUPPORT = 4.0
+# A true pose has at least about this much confidence for each cell that it covers.
+FULL_DENSITY = 0.25
 VOTES_FOR_AFFINE = 15
 VOTES_FOR_HOMOGRAPHY = 60
-MOST_TARGETS = 16
-MOST_COPIES = 24
 TOLERANCE_PX = 6.0
 
 
@@ -28,38 +31,48 @@ class Votes:
     confidence: Array
 
 
-def guesses_from(votes: Votes, targets: Sequence[Target], photo_from_image: Array) -> list[Guess]:
-    """Best first."""
+def guesses_from(
+    votes: Votes, targets: Sequence[Target], wh: tuple[int, int], patience: int
+) -> list[Guess]:
+    """Poses in the voters' image, best first.
+
+    Targets are tried from the most voted down, until `patience` of them have given nothing firm.
+    """
     sure = votes.confidence > LEAST_CONFIDENCE
-    mass = np.bincount(votes.target[sure], votes.confidence[sure], len(targets))
-    guesses = [
-        Guess(targets[index], photo_from_image @ image_from_target, support)
-        for index in np.argsort(-mass)[:MOST_TARGETS]
-        if mass[index] >= LEAST_SUPPORT
-        for image_from_target, support in _copies(
-            votes, np.flatnonzero(sure & (votes.target == index)), targets[index]
-        )
-    ]
-    return sorted((g for g in guesses if g.is_plausible), key=lambda guess: -guess.support)
+    sureness = np.bincount(votes.target[sure], votes.confidence[sure] ** 2)
+    guesses: list[Guess] = []
+    for index in np.argsort(-sureness)[: np.count_nonzero(sureness)]:
+        own = np.flatnonzero(sure & (votes.target == index))
+        copies = list(_copies(votes, own, targets[index], wh))
+        guesses += copies
+        patience -= all(copy.support < FIRM_SUPPORT for copy in copies)
+        if patience == 0:
+            break
+    return sorted(guesses, key=lambda guess: -guess.support)
 
 
-def _copies(votes: Votes, left: Array, target: Target) -> Iterator[tuple[Array, float]]:
-    """Fit the strongest copy, take away the votes that it covers, and go on."""
-    for _ in range(MOST_COPIES):
-        if len(left) < LEAST_VOTES or votes.confidence[left].sum() < LEAST_SUPPORT:
-            return
-        target_xy = project(target.target_from_unit, votes.unit_xy[left])
-        fit = _fit(target_xy, votes.image_xy[left].astype(float))
+def _copies(votes: Votes, left: Array, target: Target, wh: tuple[int, int]) -> Iterator[Guess]:
+    """Fit the strongest copy, take away the votes that it covers, and go on while that pays."""
+    frame_xy, weak_fits = box_corners(0, 0, *wh), 0
+    while len(left) >= LEAST_VOTES and weak_fits < 2:
+        image_xy = votes.image_xy[left].astype(float)
+        fit = _fit(project(target.target_from_unit, votes.unit_xy[left]), image_xy)
         if fit is None:
             return
-        image_from_target, agree = fit
-        support = float(votes.confidence[left][agree].sum())
-        if support < LEAST_SUPPORT:
+        guess, taken = Guess(target, fit[0], float(votes.confidence[left][fit[1]].sum())), fit[1]
+        support = 0.0
+        if guess.is_plausible:
+            # Clutter gives scattered votes that agree by chance. A target's votes fill its outline.
+            cells = max(1.0, shared_area(guess.corners_xy, frame_xy) / STRIDE**2)
+            support = guess.support * min(1.0, guess.support / cells / FULL_DENSITY)
+        if support >= LEAST_SUPPORT:
+            yield Guess(target, fit[0], support)
+            unit_xy = project(np.linalg.inv(fit[0] @ target.target_from_unit), image_xy)
+            taken = taken | (np.abs(unit_xy - 0.5).max(axis=1) < 0.55)
+        weak_fits += support < FIRM_SUPPORT
+        left = left[~taken]
+        if votes.confidence[left].sum() < FIRM_SUPPORT:
             return
-        yield image_from_target, support
-        unit_from_image = np.linalg.inv(image_from_target @ target.target_from_unit)
-        covered = np.abs(project(unit_from_image, votes.image_xy[left]) - 0.5).max(axis=1) < 0.55
-        left = left[~(agree | covered)]
 
 
 def _fit(target_xy: Array, image_xy: Array) -> tuple[Array, Array] | None:
@@ -67,14 +80,14 @@ def _fit(target_xy: Array, image_xy: Array) -> tuple[Array, Array] | None:
     # Votes on a large target are off by more pixels.
     tolerance = max(TOLERANCE_PX, 0.5 * np.sqrt(len(image_xy)))
     rows, agree = cv2.estimateAffinePartial2D(
-        target_xy, image_xy, ransacReprojThreshold=tolerance, maxIters=200
+        target_xy, image_xy, ransacReprojThreshold=tolerance, maxIters=100
     )
     if rows is None or agree.sum() < LEAST_VOTES or np.linalg.det(rows[:, :2]) < 1e-8:
         return None
     best = from_affine(rows), agree.ravel() > 0
     if len(image_xy) >= VOTES_FOR_AFFINE:
         rows, agree = cv2.estimateAffine2D(
-            target_xy, image_xy, ransacReprojThreshold=tolerance, maxIters=200
+            target_xy, image_xy, ransacReprojThreshold=tolerance, maxIters=100
         )
         if (
             rows is not None

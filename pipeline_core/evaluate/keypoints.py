@@ -109,7 +109,7 @@ def _score_pairs(
 
 def _on_ink(mask: Array, points_xy: Array) -> Array:
     x, y = points_xy.round().astype(int).clip(0, len(mask) - 1).T
-    return np.asarray(mask[y, x] > 127)
+    return mask[y, x] > 127
 
 
 def _spans_plane(points_xy: Array) -> bool:

@@ -92,7 +92,7 @@ class Results:
 
 def credit(errors: Array, limit: float = FOUND_BELOW) -> Array:
     """Each error's share of the area under the error curve: 1 when exact, 0 from the limit on."""
-    return np.asarray(np.clip(1 - errors / limit, 0, 1))
+    return np.clip(1 - errors / limit, 0, 1)
 
 
 def run_methods(methods: Mapping[str, Method], examples: Iterable[Example]) -> dict[str, Results]:

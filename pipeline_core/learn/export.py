@@ -3,6 +3,7 @@
 import shutil
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 from torch import nn
 
 from pipeline_core.align.runtime import Network
+from pipeline_core.align.votes import Votes
 from pipeline_core.bundle import (
     KEYPOINTS,
     LOCATOR,
@@ -45,7 +47,7 @@ def build_bundle(
     params: BundleParams,
     made_from: Mapping[str, Any],
 ) -> dict[str, float]:
-    """`weights` has the folders of "homonav" and "keypoints". Returns how far ONNX is from torch."""
+    """`weights` has the folders of "homonav" and "keypoints". Returns ONNX's differences."""
     homonav = HomoNav.model_validate(stored_conditions(weights["homonav"])["homonav"])
     keypoint_side = stored_conditions(weights["keypoints"])["keypoints_stage1"]["input_side"]
     locator = new_homonav(homonav, len(targets))
@@ -67,7 +69,8 @@ def build_bundle(
 
 def export_locator(network: nn.Module, path: Path, images: Sequence[Array]) -> float:
     """Returns the share of votes that differ."""
-    exported = _export(network, path, {"image": images[0]}, {"image": [0, 1]})
+    outputs = [field.name for field in fields(Votes)]
+    exported = _export(network, path, {"image": images[0]}, outputs, {"image": [0, 1]})
     differing = []
     for image in images:
         ours, theirs = _by_cell(_in_torch(network, image)), _by_cell(exported(image))
@@ -84,13 +87,17 @@ def export_keypoints(network: nn.Module, path: Path, templates: Sequence[Array])
     """Returns the largest difference in pixels."""
     images, shapes = np.stack(templates), np.arange(len(templates))
     inputs = {"images": images[:1], "shape": shapes[:1]}
-    exported = _export(network, path, inputs, {"images": [0], "shape": [0]})
+    exported = _export(network, path, inputs, ["keypoints_xy"], {"images": [0], "shape": [0]})
     difference = _in_torch(network, images, shapes)[0] - exported(images, shapes)[0]
     return _checked(path, float(np.abs(difference).max()), 0.05)
 
 
 def _export(
-    network: nn.Module, path: Path, inputs: Mapping[str, Array], free_axes: dict[str, list[int]]
+    network: nn.Module,
+    path: Path,
+    inputs: Mapping[str, Array],
+    outputs: Sequence[str],
+    free_axes: dict[str, list[int]],
 ) -> Network:
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -98,7 +105,8 @@ def _export(
             tuple(map(torch.tensor, inputs.values())),
             path,
             input_names=list(inputs),
-            dynamic_axes=free_axes,
+            output_names=outputs,
+            dynamic_axes=free_axes | {name: [0] for name in outputs},
             dynamo=False,  # Tracing is several times faster, and the check guards its result.
         )
     return Network(path)

@@ -21,7 +21,7 @@ def template_view(
 
 def photograph(rng: np.random.Generator, scene: Array) -> Array:
     """Light, focus and noise. Nothing moves, so the scene's transform stays exact."""
-    return np.asarray(_apply(rng, _camera_pipeline(), scene)["image"])
+    return _apply(rng, _camera_pipeline(), scene)["image"]
 
 
 def _apply(rng: np.random.Generator, pipeline: A.Compose, image: Array) -> Any:

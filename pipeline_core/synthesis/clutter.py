@@ -47,7 +47,7 @@ def _photo(path: Path) -> Pyramid:
 
 
 def _crop(rng: np.random.Generator, photos: Sequence[Path], wh: tuple[int, int]) -> Array:
-    photo = _photo(photos[rng.integers(len(photos))])
+    photo = _photo(photos[int(rng.integers(len(photos)))])
     zoom = max(photo.wh) / max(wh) * np.exp(rng.uniform(np.log(0.25), np.log(1.8)))
     photo_from_crop = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), zoom)
     photo_from_crop[:, 2] = rng.random(2) * photo.wh

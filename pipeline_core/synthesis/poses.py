@@ -59,7 +59,7 @@ def _compose(
     place[:, :2, 2] = centre_xy
     # Leaning before the stretch keeps the horizon clear of a long target's far end.
     proportions = _stretch(np.sqrt(aspect), 1 / np.sqrt(aspect))
-    return np.asarray(place @ _turn(roll) @ tilt @ proportions @ lean @ shift(-0.5, -0.5))
+    return place @ _turn(roll) @ tilt @ proportions @ lean @ shift(-0.5, -0.5)
 
 
 def _stretch(x: Array, y: Array) -> Array:

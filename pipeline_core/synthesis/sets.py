@@ -1,4 +1,4 @@
-"""Write every frozen set. A row depends on the seed, its set and its number, and on nothing else."""
+"""Write every frozen set. A row depends only on the seed, its set, its target and its number."""
 
 import zlib
 from collections.abc import Iterator
@@ -65,11 +65,12 @@ class Synthesizer:
             "keypoints_validation": max(1, params.test_per_shape // 20),
             "keypoints_test": params.test_per_shape,
         }
-        return {
+        sets: dict[str, list[tuple[str | None, int]]] = {
             "validation_scenes": scenes(params.validation_scenes),
             "test_scenes": scenes(params.test_scenes_per_target * len(everything)),
             "backgrounds": [(None, index) for index in range(params.backgrounds)],
-        } | {name: in_turn(shapes, count * len(shapes)) for name, count in per_shape.items()}
+        }
+        return sets | {name: in_turn(shapes, n * len(shapes)) for name, n in per_shape.items()}
 
     def _cut(self, name: str, rows: list[tuple[str | None, int]]) -> Iterator[_Shard]:
         size = max(1, self.params.rows_per_shard // (SCENE_WEIGHT if "scenes" in name else 1))

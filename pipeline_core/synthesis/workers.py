@@ -61,10 +61,11 @@ def _ray_pool(work: Callable[[Any], bytes], compute: Compute) -> Iterator[tuple[
     with _private_ray(compute.ray_address == "local"):
         import ray
 
-        own = {"num_cpus": compute.workers, "include_dashboard": False}
+        own: dict[str, Any] = {"num_cpus": compute.workers, "include_dashboard": False}
         ray.init(compute.ray_address, **(own if compute.ray_address == "local" else {}))
         try:
-            shared, call = ray.put(work), ray.remote(lambda work, job: work(job))
+            shared = ray.put(work)
+            call: Any = ray.remote(lambda work, job: work(job))
             yield (
                 (lambda job: call.remote(shared, job).future()),
                 int(ray.cluster_resources()["CPU"]),

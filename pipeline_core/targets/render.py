@@ -111,7 +111,7 @@ def _ink(rgba: Array) -> tuple[Array, bool]:
         drawn = rgba[y : y + height, x : x + width]
         rim = np.concatenate([drawn[0], drawn[-1], drawn[:, 0], drawn[:, -1]])
         ground = np.median(rim[rim[:, 3] > 250][:, :3], axis=0)
-        contrast = cv2.absdiff(over(rgba, ground), (*ground, 0)).max(axis=2)
+        contrast = np.abs(over(rgba, ground) - ground.astype(np.int16)).max(axis=2)
         is_ink = contrast > contrast.max() // 2
         full = np.median(contrast[is_ink]) if is_ink.any() else 255
         ink = cv2.convertScaleAbs(contrast, alpha=255 / full)

@@ -59,7 +59,7 @@ def read_sources(folder: Path) -> list[Source]:
     pictures = _by_name(list(filter(is_reference, files)))
     for orphan in notes.keys() - pictures.keys():
         raise TargetError(
-            f"{notes[orphan]} has no picture of the same name. Add the picture, or remove this file."
+            f"{notes[orphan]} has no picture of the same name. Add one, or remove this file."
         )
     return [
         (_read_notes(notes[key]) if key in notes else Notes()).on(path, _normal(path.stem))

@@ -79,7 +79,7 @@ def unit_from_sprite(wh: tuple[int, int]) -> Array:
 
 def focus_size(aspect: Array) -> Array:
     """The root of a target's area in HomoNav's second pass, as a share of the crop's side."""
-    return np.asarray(FOCUS_FILL / np.maximum(aspect, 1 / aspect) ** 0.3)
+    return FOCUS_FILL / np.maximum(aspect, 1 / aspect) ** 0.3
 
 
 def of_kind(targets: Sequence[Target], kind: Kind) -> list[Target]:

@@ -28,7 +28,8 @@ class Template:
         return cls(shape.name, image, shift(x, y) @ resizing(shape.wh, (width, height)))
 
     def image_from_template(self, image_from_target: Array | None) -> Array:
-        return np.asarray(image_from_target @ np.linalg.inv(self.template_from_target))
+        assert image_from_target is not None, "every row of a shape has a transform"
+        return image_from_target @ np.linalg.inv(self.template_from_target)
 
     def warped(self, image_from_template: Array) -> Array:
         return cv2.warpAffine(self.image, image_from_template[:2], self.image.shape)

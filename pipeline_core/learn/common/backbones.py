@@ -25,18 +25,18 @@ class Backbone(nn.Module):
     def __init__(self, name: str, strides: Sequence[int]) -> None:
         super().__init__()
         self.name = name
-        self.trunk: Any = _create(name)
-        stages = {int(stage["reduction"]): i for i, stage in enumerate(self.trunk.feature_info)}
-        if not hasattr(self.trunk, "forward_intermediates") or not set(strides) <= set(stages):
+        self.trunk = trunk = _create(name)
+        stages = {s["reduction"]: i for i, s in enumerate(getattr(trunk, "feature_info", []))}
+        if not hasattr(trunk, "forward_intermediates") or not set(strides) <= set(stages):
             raise ParamsError(
                 f"params.yaml: the backbone {name} has no features at strides {list(strides)}. "
                 "Choose a convolutional one, such as resnet18.tv_in1k."
             )
         self.stages = [stages[stride] for stride in strides]
-        self.channels = [int(self.trunk.feature_info[i]["num_chs"]) for i in self.stages]
-        self.trunk.prune_intermediate_layers(self.stages, prune_norm=True)
+        self.channels = [int(trunk.feature_info[i]["num_chs"]) for i in self.stages]
+        trunk.prune_intermediate_layers(self.stages, prune_norm=True)
         for key in ("mean", "std"):
-            self.register_buffer(key, torch.tensor(self.trunk.pretrained_cfg[key]).view(3, 1, 1))
+            self.register_buffer(key, torch.tensor(trunk.pretrained_cfg[key]).view(3, 1, 1))
 
     def load_pretrained(self, folder: Path | None) -> None:
         pretrained = _create_pretrained(self.name, folder).state_dict()
@@ -51,7 +51,7 @@ class Backbone(nn.Module):
         )
 
 
-def _create(name: str) -> nn.Module:
+def _create(name: str) -> Any:
     try:
         return timm.create_model(name)
     except RuntimeError as error:
@@ -70,7 +70,7 @@ def _create_pretrained(name: str, folder: Path | None) -> nn.Module:
         raise TrainingError(
             f"The weights of {name} could not be loaded from {file or 'huggingface.co'} "
             f"({type(error).__name__}). Save model.safetensors from huggingface.co/timm/{name} as "
-            f"{name}.safetensors in a folder, and name that folder as backbone_folder in params.yaml."
+            f"{name}.safetensors in a folder, and name it as backbone_folder in params.yaml."
         ) from error
 
 

@@ -88,7 +88,7 @@ def fit(
         terms = losses(rng, max(2, schedule.batch_size // processes), step / schedule.steps)
         total = torch.stack(list(terms.values())).sum()
         optimizer.zero_grad()
-        total.backward()  # type: ignore[no-untyped-call]
+        total.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 5.0, foreach=True)
         optimizer.step()
 

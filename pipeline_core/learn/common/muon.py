@@ -42,13 +42,13 @@ class Muon(torch.optim.AdamW):
         super().__init__(groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True)
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             for weight in group["params"] if group["orthogonal"] else []:
                 if weight.grad is not None:
                     self._orthogonal_step(weight, group["lr"], group["weight_decay"])
                     weight.grad = None  # So that AdamW passes it by.
-        super().step()  # type: ignore[no-untyped-call]
+        super().step()
 
     def _orthogonal_step(self, weight: Tensor, rate: float, decay: float) -> None:
         state = self.state[weight]

@@ -87,7 +87,7 @@ class Start:
         return schedule.model_copy(update={"steps": steps, "learning_rate": rate})
 
     def load_into(self, network: "nn.Module") -> None:
-        """Tensors with "per_target" in their name have a row for each target, which follows its target."""
+        """A tensor named "per_target" has a row for each target, which moves with its target."""
         tensors, fresh = load_tensors(self.folder), network.state_dict()
         known = np.flatnonzero(self.earlier_index >= 0)
         for key in (key for key in tensors if "per_target" in key):

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pipeline_core.align.votes import STRIDE
 from pipeline_core.learn.common.backbones import Backbone, Neck
 from pipeline_core.learn.common.devices import mixed_precision
-from pipeline_core.learn.homonav.views import STRIDE, Batch
+from pipeline_core.learn.homonav.views import Batch
 from pipeline_core.params import HomoNav
 
 LEAST_OBJECTNESS = 0.1

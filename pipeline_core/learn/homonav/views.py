@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pipeline_core.align.votes import STRIDE
 from pipeline_core.geometry import Array
 from pipeline_core.learn.homonav.atlas import Atlas
 from pipeline_core.learn.homonav.lighting import print_look, relight
@@ -19,7 +20,6 @@ from pipeline_core.params import Views
 from pipeline_core.synthesis.poses import log_uniform, random_occluders, stable_poses, wild_poses
 from pipeline_core.targets.target import FOCUS_FILL, SPRITE_MARGIN, Target, focus_size
 
-STRIDE = 8
 # A target up to this share of the view fits in a quarter.
 SMALL = 0.42
 QUARTER_CENTRES = np.array([[0.25, 0.25], [0.75, 0.25], [0.25, 0.75], [0.75, 0.75]])
@@ -159,7 +159,7 @@ class ViewSynthesizer:
             backgrounds = functional.interpolate(backgrounds.float(), self.side, mode="bilinear")
         x, y = rng.integers(backgrounds.shape[-1] - self.side + 1, size=2)
         crops = backgrounds[:, :, y : y + self.side, x : x + self.side].rot90(
-            rng.integers(4), (2, 3)
+            int(rng.integers(4)), (2, 3)
         )
         # Paint needs a duller ground to stand out from.
         contrast = np.where(on_road, rng.uniform(0.15, 0.5, count), rng.uniform(0.6, 1.1, count))

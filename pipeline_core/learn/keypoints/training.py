@@ -71,7 +71,7 @@ def train_keypoints(
 
 
 def _depth(mask: Array) -> Array:
-    """1 deep in the ink, and falling without end outside it, so that a stray keypoint comes back."""
+    """1 deep in the ink, and falling without end outside, so that a stray keypoint comes back."""
     outside_px = cv2.distanceTransform((mask < 128).astype(np.uint8), cv2.DIST_L2, 5)
     blurred = cv2.GaussianBlur(mask.astype(np.float32) / 255, (0, 0), DEPTH_BLUR_PX)
     return np.asarray(blurred - outside_px / (2 * DEPTH_BLUR_PX))

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: repro test test-ops lint bench
+
+repro: $(VENV)/installed
+	@test -e .git || $(VENV)/bin/dvc config --local core.no_scm true
+	$(VENV)/bin/dvc repro
+
+test: $(VENV)/installed
+	$(VENV)/bin/pytest -m "not ops"
+
+test-ops: $(VENV)/installed
+	$(VENV)/bin/pytest -m ops
+
+lint: $(VENV)/installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+bench: $(VENV)/installed
+	$(VENV)/bin/python benchmarks/overhead.py
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,heic,ray,dev]"
+	touch $@

@@ -1,0 +1,76 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+from support import REPOSITORY, Workspace
+
+from pipeline_core.params import load_params
+from pipeline_core.synthesis.clutter import find_backgrounds
+from pipeline_core.targets.render import Source, render_target
+from tasks.environment import prepare_for_training
+
+prepare_for_training()
+# Tests must never write to a developer's own servers.
+for variable in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "PREFECT_HOME", "DVC_ROOT"):
+    os.environ.pop(variable, None)
+
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def params():
+    return load_params(REPOSITORY / "params.yaml", "smoke")
+
+
+@pytest.fixture(scope="session")
+def backgrounds():
+    return find_backgrounds(REPOSITORY / "backgrounds")
+
+
+@pytest.fixture(scope="session")
+def astronaut():
+    return render_target(Source(REPOSITORY / "targets/astronaut.jpg", "astronaut"))
+
+
+@pytest.fixture(scope="session")
+def coffee():
+    return render_target(Source(REPOSITORY / "targets/coffee.jpg", "coffee"))
+
+
+@pytest.fixture(scope="session")
+def arrow():
+    return render_target(Source(REPOSITORY / "targets/arrow-left.svg", "arrow-left"))
+
+
+@pytest.fixture
+def empty(tmp_path):
+    """A project with no target."""
+    return Workspace.create(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def trained_original(tmp_path_factory):
+    """One photo and one shape, trained just enough to align, and promoted by the flow."""
+    project = Workspace.create(tmp_path_factory.mktemp("trained") / "project")
+    project.add_examples("astronaut.jpg", "arrow-left.svg")
+    project.set("profiles.smoke.homonav.steps", 350)
+    project.set("profiles.smoke.synthesize.test_scenes_per_target", 8)
+    project.set("profiles.smoke.synthesize.backgrounds", 64)
+    project.set("synthesize.scenes.size", [0.4, 0.7])
+    project.set("bundle.search_sides", [192, 128])
+    project.set("compute.checkpoint_seconds", 0.5)
+    project.set("retraining.retry_seconds", 0)
+    project.commit()
+    project.first_run = project.planemark("run")
+    return project
+
+
+@pytest.fixture
+def trained(trained_original, tmp_path):
+    """A copy of that project, to change freely."""
+    shutil.copytree(trained_original.root, tmp_path / "project", symlinks=True)
+    project = Workspace(tmp_path / "project")
+    yield project
+    project.end_processes()

@@ -1,0 +1,194 @@
+"""Drawn photos with known truth, and a project driven from outside as a user drives it."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+import cv2
+import numpy as np
+import psutil
+from PIL import Image
+from ruamel.yaml import YAML
+
+from pipeline_core.geometry import homography_between
+from pipeline_core.images import read_rgb
+from pipeline_core.params import load_params
+from pipeline_core.project import Project
+from tasks.history import History
+from tasks.registry import Registry
+from tasks.tools import environment
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+TILTED = np.array([[250.0, 90], [610, 150], [560, 500], [190, 470]])
+STAGES = ["render", "synthesize", "keypoints_stage1", "keypoints_stage2", "homonav"]
+STAGES += ["bundle", "evaluate"]
+GIT_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Tests"), ("EMAIL", "tests@example.invalid"))
+}
+
+
+def ground(wh=(800, 600)):
+    return cv2.resize(read_rgb(REPOSITORY / "backgrounds/palace.jpg"), wh)
+
+
+def pasted(picture, corners_xy, scene=None):
+    """`picture` with its corner pixels at `corners_xy`."""
+    scene = ground() if scene is None else scene
+    height, width = picture.shape[:2]
+    own_xy = np.array([[0, 0], [width - 1, 0], [width - 1, height - 1], [0, height - 1]])
+    matrix, wh = homography_between(own_xy, corners_xy), scene.shape[1::-1]
+    alpha = cv2.warpPerspective(np.ones((height, width), np.float32), matrix, wh)[..., None]
+    soft = cv2.GaussianBlur(picture, (0, 0), 0.6)
+    warped = cv2.warpPerspective(soft, matrix, wh, borderMode=cv2.BORDER_REPLICATE)
+    return np.uint8(alpha * warped + (1 - alpha) * scene)
+
+
+def save_visit(path):
+    """A photo of the astronaut example at TILTED."""
+    Image.fromarray(pasted(read_rgb(REPOSITORY / "targets/astronaut.jpg"), TILTED)).save(path)
+    return path
+
+
+def corner_error(corners_xy, true_xy):
+    return np.linalg.norm(np.array(corners_xy) - true_xy, axis=1).mean()
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def stages_run(done):
+    return [stage for stage in STAGES if f"Running stage '{stage}'" in done.stdout]
+
+
+class Workspace:
+    def __init__(self, root):
+        self.root, self.project = root, Project(root)
+        # Every process started here inherits the mark, so strays can be found and ended.
+        self.variables = GIT_IDENTITY | {"PLANEMARK_TEST_MARK": str(root)}
+
+    @classmethod
+    def create(cls, root, *options):
+        cls(root.parent).planemark("init", root, *options)
+        workspace = cls(root)
+        workspace.set("profile", "smoke")
+        return workspace
+
+    def call(self, *command, status=0):
+        done = subprocess.run(
+            list(map(str, command)),
+            cwd=self.root,
+            env=environment() | self.variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=900,
+        )
+        assert status is None or done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def start(self, *command):
+        """In the background. `.output()` reads what it has printed so far."""
+        log = self.root.parent / f"{time.monotonic_ns()}.log"
+        with log.open("w") as stream:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                cwd=self.root,
+                env=environment() | self.variables,
+                stdin=subprocess.DEVNULL,
+                stdout=stream,
+                stderr=stream,
+                start_new_session=True,
+            )
+        process.output = log.read_text
+        return process
+
+    def planemark(self, *arguments, status=0):
+        return self.call("planemark", *arguments, status=status)
+
+    def dvc(self, *arguments, status=0):
+        return self.call("dvc", *arguments, status=status)
+
+    def commit(self):
+        self.call("git", "add", "--all")
+        self.call("git", "commit", "--allow-empty", "--message", "Save")
+
+    def add_examples(self, *names):
+        self.planemark("add", *(REPOSITORY / "targets" / name for name in names))
+
+    def set(self, key, value):
+        *path, last = key.split(".")
+        document = YAML().load(self.project.params)
+        reduce(getitem, path, document)[last] = value
+        YAML().dump(document, self.root / "params.new")
+        (self.root / "params.new").replace(self.project.params)
+
+    def align(self, *arguments, status=0):
+        done = self.planemark("align", *arguments, "--json", status=status)
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    def serves(self, *options):
+        """Whether the model, and not SIFT in its place, aligns a photo to under a pixel."""
+        done = self.planemark(
+            "align", save_visit(self.root.parent / "visit.png"), "--json", *options
+        )
+        line = json.loads(done.stdout.splitlines()[0])
+        is_exact = line["verdict"] == "aligned" and corner_error(line["corners"], TILTED) < 1
+        return is_exact and "SIFT" not in done.stderr
+
+    @property
+    def params(self):
+        return load_params(self.project.params)
+
+    @property
+    def history(self):
+        return History(self.project, self.params.name)
+
+    @property
+    def registry(self):
+        return Registry(self.history)
+
+    @property
+    def metrics(self):
+        return json.loads((self.root / "reports/metrics.json").read_text())
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("PLANEMARK_TEST_MARK") == str(self.root):
+                    found.append(process)
+        return [process for process in found if process.pid != os.getpid()]
+
+    def stage_process(self, stage):
+        for process in self.processes():
+            with suppress(psutil.Error):
+                if process.cmdline()[-3:-1] == ["stage", stage]:
+                    return process
+        return None
+
+    def wait_for_checkpoint(self, stage):
+        wait_for(lambda: list((self.project.scratch / "checkpoints" / stage).glob("[!.]*")))
+
+    def end_processes(self):
+        for process in self.processes():
+            with suppress(psutil.Error):
+                process.kill()

@@ -1,0 +1,114 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support import REPOSITORY, TILTED, corner_error, ground, pasted
+
+from pipeline_core.align.guess import Guess
+from pipeline_core.align.refine import TextureRefiner
+from pipeline_core.align.verify import judge
+from pipeline_core.align.votes import Votes, guesses_from
+from pipeline_core.bundle import Thresholds
+from pipeline_core.geometry import UNIT_CORNERS, box_corners, homography_between, project
+from pipeline_core.images import Pyramid
+from planemark import Aligner, PlanemarkError
+
+ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"
+REFINER = TextureRefiner()
+
+
+def offsets(limit):
+    return st.lists(st.floats(-limit, limit), min_size=8, max_size=8).map(
+        lambda v: np.reshape(v, (4, 2))
+    )
+
+
+def guess_at(target, corners_xy):
+    return Guess(target, homography_between(target.corners_xy, corners_xy), 1)
+
+
+def verdict_on(picture, target):
+    photo = Pyramid(pasted(picture, TILTED))
+    fit = REFINER.refine(photo, guess_at(target, TILTED))
+    answer = fit and judge(fit, photo, Thresholds())
+    return answer and answer.verdict
+
+
+@given(offsets(50), st.integers(0, 3), offsets(22))
+def test_refinement_recovers_a_view_from_a_rough_guess(astronaut, view, turns, roughness):
+    true_xy = np.roll(TILTED + view, turns, axis=0)
+    fit = REFINER.refine(
+        Pyramid(pasted(astronaut.image, true_xy)), guess_at(astronaut, true_xy + roughness)
+    )
+    assert corner_error(fit.pose.corners_xy, true_xy) < 0.3
+
+
+def test_refinement_bears_shade_noise_an_occluder_and_the_frames_edge(astronaut):
+    true_xy = TILTED + np.array([260, 0])
+    photo = pasted(astronaut.image, true_xy) * np.linspace(0.2, 0.8, 600)[:, None, None]
+    photo[250:400, 520:640] = 200
+    photo = np.uint8((photo + np.random.default_rng(0).normal(20, 4, photo.shape)).clip(0, 255))
+    fit = REFINER.refine(Pyramid(photo), guess_at(astronaut, true_xy + 12))
+    assert corner_error(fit.pose.corners_xy, true_xy) < 0.5
+
+
+def test_the_error_bar_holds_most_of_the_time_and_is_not_idle(astronaut):
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(20):
+        true_xy = TILTED * rng.uniform(0.4, 1) + rng.uniform(-15, 15, (4, 2))
+        photo = cv2.GaussianBlur(pasted(astronaut.image, true_xy), (0, 0), rng.uniform(0.5, 2))
+        photo = np.uint8((photo + rng.normal(0, 6, photo.shape)).clip(0, 255))
+        fit = REFINER.refine(Pyramid(photo), guess_at(astronaut, true_xy + 3))
+        ratios.append(corner_error(fit.pose.corners_xy, true_xy) / fit.error_px)
+    assert np.mean(np.array(ratios) < 1) >= 0.8
+    assert np.median(ratios) > 0.25
+
+
+def test_another_picture_is_not_aligned(astronaut, coffee):
+    assert verdict_on(astronaut.image, astronaut) == "aligned"
+    assert verdict_on(coffee.image, astronaut) is None
+    assert verdict_on(np.full((99, 99, 3), 90, np.uint8), astronaut) is None
+
+
+def test_a_look_alike_with_the_same_banner_is_uncertain(astronaut, coffee):
+    look_alike = cv2.resize(coffee.image, astronaut.wh)
+    look_alike[:210] = astronaut.image[:210]
+    assert verdict_on(look_alike, astronaut) == "uncertain"
+
+
+def test_votes_give_a_pose_for_each_copy_and_none_for_noise(astronaut, coffee):
+    rng = np.random.default_rng(0)
+    copies = [box_corners(16, 16, 112, 112), np.roll(box_corners(120, 40, 200, 120), 1, axis=0)]
+    cells = np.mgrid[3.5:320:8, 3.5:240:8].reshape(2, -1).T
+    target, unit_xy = np.ones(len(cells), int), rng.random((len(cells), 2))
+    for quad in copies:
+        on_copy = project(homography_between(quad, UNIT_CORNERS), cells)
+        inside = (np.abs(on_copy - 0.5) < 0.5).all(axis=1)
+        target[inside], unit_xy[inside] = 0, on_copy[inside]
+    votes = Votes(cells, target, unit_xy, np.where(target, 0.2, 0.8))
+    firm = [g for g in guesses_from(votes, [astronaut, coffee], (320, 240), 3) if g.support > 4]
+    assert [guess.target.name for guess in firm] == ["astronaut"] * 2
+    assert max(corner_error(g.corners_xy, quad) for g, quad in zip(firm, copies, strict=True)) < 0.5
+
+
+def test_the_homography_starts_from_the_references_own_pixels(astronaut):
+    aligner = Aligner.from_reference(ASTRONAUT, box=(60, 40, 459, 479))
+    (found,) = aligner.align(Image.fromarray(pasted(astronaut.image, TILTED)))
+    assert (found.target, found.verdict) == ("astronaut", "aligned")
+    assert corner_error(project(found.homography, astronaut.corners_xy), TILTED) < 0.3
+    assert (
+        corner_error(project(found.homography, box_corners(60, 40, 459, 479)), found.corners) < 1e-6
+    )
+    assert np.abs(np.asarray(found.rectified(), int) - astronaut.image[40:480, 60:460]).mean() < 7
+
+
+@pytest.mark.parametrize("photo", [ground(), np.zeros((1, 1, 3), np.uint8), ground((3000, 5))])
+def test_a_photo_without_the_target_gives_nothing(photo):
+    assert Aligner.from_reference(ASTRONAUT).align(photo) == []
+
+
+def test_a_folder_that_is_no_model_is_named(tmp_path):
+    with pytest.raises(PlanemarkError, match="is not a model"):
+        Aligner.load(tmp_path)

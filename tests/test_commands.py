@@ -1,0 +1,98 @@
+"""The commands that need no training."""
+
+import csv
+import io
+import json
+import shutil
+import sys
+
+import pytest
+from PIL import Image
+from support import REPOSITORY, TILTED, corner_error, ground, save_visit
+
+ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"
+
+
+@pytest.fixture
+def photos(empty):
+    (folder := empty.root / "photos").mkdir()
+    save_visit(folder / "a visit.PNG")
+    Image.fromarray(ground()).save(folder / "b.jpg")
+    (folder / "c.jpg").write_text("not a picture")
+    (folder / "notes.txt").touch()
+    return folder
+
+
+def test_a_target_just_added_is_aligned_and_a_bad_file_costs_one_line(empty, photos):
+    empty.planemark("add", ASTRONAUT, "--name", "eileen")
+    found, absent, failed = empty.align(photos, status=1)
+    assert (found["verdict"], found["target"]) == ("aligned", "eileen")
+    assert corner_error(found["corners"], TILTED) < 0.3
+    assert (absent["verdict"], failed["verdict"]) == ("absent", "error")
+    assert "c.jpg is not a picture" in failed["reason"]
+    assert found.keys() | {"reason"} == absent.keys()
+
+
+def test_names_stay_text_and_equal_names_stay_apart(empty, photos):
+    for folder in ("=1+1", "<b>"):
+        (empty.root / folder).mkdir()
+        shutil.copy(photos / "a visit.PNG", empty.root / folder)
+    arguments = ["=1+1", "<b>", photos / "b.jpg", "--reference", ASTRONAUT, "--out", "out", "--csv"]
+    rows = list(csv.DictReader(io.StringIO(empty.planemark("align", *arguments).stdout)))
+    assert rows[0]["photo"] == "'=1+1/a visit.PNG"
+    assert float(rows[0]["tr_x"]) == pytest.approx(610, abs=0.5)
+    page = (empty.root / "out/index.html").read_text()
+    assert page.index("b.jpg") < page.index("&lt;b&gt;/a visit.PNG")
+    assert len(list((empty.root / "out/rectified").iterdir())) == 2
+
+
+def test_results_never_overwrite_a_users_files(empty, photos):
+    (photos / "index.html").write_text("mine")
+    done = empty.planemark("align", photos, "--reference", ASTRONAUT, "--out", photos, status=2)
+    assert "index.html is not Planemark's" in done.stderr
+    assert (photos / "index.html").read_text() == "mine"
+
+
+def test_evaluate_scores_a_labelled_set_beside_the_peers(empty, photos):
+    truth = {
+        "targets": [{"name": "a", "reference": str(ASTRONAUT), "box": [0, 0, 511, 511]}],
+        "photos": [
+            {"file": "a visit.PNG", "target": "a", "corners": TILTED.tolist()},
+            {"file": "b.jpg", "target": "a", "corners": TILTED.tolist()},
+        ],
+    }
+    (photos / "truth.json").write_text(json.dumps(truth))
+    empty.planemark("add", photos / "truth.json")
+    figures = json.loads(empty.planemark("evaluate", photos / "truth.json", "--json").stdout)
+    assert {method: row["found"] for method, row in figures.items()} == dict.fromkeys(
+        ["planemark", "sift", "orb"], 50
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["add", ASTRONAUT, "--box", "0,0,600,600"], "outside the 512x512 image"),
+        (["add", ASTRONAUT, "--box", "0,0,60"], "box"),
+        (["add", "missing.jpg"], "missing.jpg cannot be read"),
+        (["init", "."], "exists already"),
+        (["align", ASTRONAUT], "no photo target"),
+        (["align", ASTRONAUT, "--model", "nowhere"], "nowhere is not a model"),
+        (["run", "--profile", "quik"], "Did you mean quick"),
+        (["schedule", "--cron", "nightly"], "not a cron line"),
+        (["schedule", "--cron", "0 2 * * *", "--timezone", "Mars"], "not a time zone"),
+        (["promote", "7"], "no version 7"),
+    ],
+)
+def test_a_mistake_ends_in_one_message(empty, arguments, message):
+    (line,) = empty.planemark(*arguments, status=2).stderr.splitlines()
+    assert message in line
+
+
+def test_aligning_imports_no_training_library(empty, photos):
+    script = (
+        "import sys; from planemark import Aligner; "
+        f"assert Aligner.from_reference({str(ASTRONAUT)!r}).align('photos/a visit.PNG'); "
+        "print(*{'torch', 'mlflow', 'dvc', 'prefect', 'pydantic', 'pyarrow'} & set(sys.modules))"
+    )
+    assert empty.call(sys.executable, "-c", script).stdout.strip() == ""

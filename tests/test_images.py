@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from PIL import Image
+from pillow_heif import from_pillow
+from support import ground
+
+from pipeline_core import images
+from pipeline_core.errors import ImageError
+from pipeline_core.geometry import resizing
+from pipeline_core.images import Pyramid, find_pictures, read_rgb
+
+PICTURE = ground((96, 64))
+
+
+def test_exif_orientation_is_applied(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(PICTURE)).save(tmp_path / "turned.png", exif=exif)
+    assert (read_rgb(tmp_path / "turned.png") == PICTURE).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"), [("a.JPG", "CMYK"), ("a.webp", "RGB"), ("a.avif", "RGB"), ("a.gif", "P")]
+)
+def test_formats_read_as_they_look(tmp_path, name, mode):
+    Image.fromarray(PICTURE).convert(mode, palette=Image.Palette.ADAPTIVE).save(
+        tmp_path / name, quality=95
+    )
+    assert np.abs(read_rgb(tmp_path / name) - PICTURE.astype(int)).mean() < 8
+
+
+def test_heic_is_read_or_its_extra_is_named(tmp_path, monkeypatch):
+    from_pillow(Image.fromarray(PICTURE)).save(tmp_path / "a.heic", quality=95)
+    assert np.abs(read_rgb(tmp_path / "a.heic") - PICTURE.astype(int)).mean() < 6
+    monkeypatch.setattr(images, "find_spec", lambda name: None)
+    with pytest.raises(ImageError, match=r"\[heic\]"):
+        read_rgb(tmp_path / "a.heic")
+
+
+@pytest.mark.parametrize("white", [4095, 65535])
+def test_deep_grey_is_scaled_and_not_clipped(tmp_path, white):
+    Image.fromarray(np.uint16([[0, white / 5, white]])).save(tmp_path / "deep.png")
+    assert read_rgb(tmp_path / "deep.png")[0, :, 0].tolist() == [0, 51, 255]
+
+
+def test_transparent_parts_are_white():
+    assert read_rgb(Image.new("RGBA", (2, 2), (9, 9, 9, 0))).min() == 255
+
+
+def test_a_truncated_file_is_an_error(tmp_path):
+    (tmp_path / "cut.jpg").write_bytes(images.encode(ground(), "JPEG")[:20_000])
+    with pytest.raises(ImageError, match=r"cut\.jpg cannot be read"):
+        read_rgb(tmp_path / "cut.jpg")
+
+
+def test_a_huge_picture_is_refused(tmp_path):
+    Image.new("1", (15_000, 14_000)).save(tmp_path / "huge.png")
+    with pytest.raises(ImageError, match="200 megapixels"):
+        read_rgb(tmp_path / "huge.png")
+
+
+def test_an_array_of_floats_is_refused():
+    with pytest.raises(ImageError, match="uint8"):
+        read_rgb(PICTURE / 255)
+
+
+def test_folders_give_their_pictures_and_not_their_strays(tmp_path):
+    (tmp_path / "inner").mkdir()
+    for name in ("b.JPG", "inner/a.png", "notes.txt", "._b.JPG"):
+        (tmp_path / name).touch()
+    assert find_pictures([tmp_path]) == [tmp_path / "b.JPG", tmp_path / "inner/a.png"]
+
+
+def test_a_shrunk_view_neither_aliases_nor_shifts():
+    stripes = np.tile(np.uint8([0, 255]), (401, 200))
+    assert np.ptp(Pyramid(stripes).view(resizing((57, 57), (400, 401)), (57, 57))) <= 1
+    ramp = np.tile(np.arange(401, dtype=np.float32), (401, 1))
+    view = Pyramid(ramp).view(resizing((50, 50), (400, 400)), (50, 50))
+    assert view[10, 10] == pytest.approx(83.5, abs=0.05)

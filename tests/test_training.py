@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+
+from pipeline_core.errors import ParamsError, TrainingError
+from pipeline_core.learn import export
+from pipeline_core.learn.common.backbones import Backbone
+from pipeline_core.learn.common.fit import Session
+from pipeline_core.learn.common.weights import Start, save_weights
+from pipeline_core.learn.homonav.training import new_homonav, train_homonav
+from pipeline_core.learn.keypoints.network import KeypointNet
+from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
+from pipeline_core.shards import read_rows
+from pipeline_core.synthesis.sets import Synthesizer
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def sets(tmp_path_factory, params, backgrounds, astronaut, arrow):
+    folder = tmp_path_factory.mktemp("shards")
+    scenes = params.synthesize.scenes.model_copy(update={"size": (0.4, 0.7)})
+    sizes = {"stage1_per_shape": 200, "test_per_shape": 30, "validation_scenes": 16}
+    synthesize = params.synthesize.model_copy(update=sizes | {"scenes": scenes})
+    Synthesizer([astronaut, arrow], backgrounds, synthesize, 0).write(folder, params.compute)
+    return lambda name: read_rows(folder / name)
+
+
+def recorder(key):
+    values = []
+    return values, lambda metrics, _: values.extend([metrics[key]] if key in metrics else [])
+
+
+def test_training_lowers_homonavs_held_out_error(params, sets, astronaut):
+    errors, log = recorder("validation.pass2_error")
+    schedule = params.homonav.model_copy(update={"steps": 600})
+    grounds, held_out = sets("backgrounds"), sets("validation_scenes")
+    train_homonav([astronaut], grounds, held_out, schedule, Session(CPU, 0, log))
+    assert errors[-1] < 0.7 * errors[0]
+
+
+def test_training_lowers_the_keypoints_held_out_error(params, sets, arrow):
+    errors, log = recorder("validation.are")
+    schedule, session = (
+        params.keypoints_stage1.model_copy(update={"steps": 200}),
+        Session(CPU, 0, log),
+    )
+    network = new_keypoint_net(schedule, 1, session)
+    rows, held_out = sets("keypoints_stage1"), sets("keypoints_test")
+    train_keypoints(network, [arrow], rows, held_out, schedule, session)
+    assert errors[-1] < min(0.15, 0.5 * errors[0])
+
+
+def test_a_backbone_comes_from_the_named_folder_or_not_at_all(tmp_path, params):
+    name = params.homonav.backbone
+    backbone = Backbone(name, (8, 16))
+    with pytest.raises(TrainingError, match=f"{name}.safetensors.*backbone_folder"):
+        backbone.load_pretrained(tmp_path)
+    saved = timm.create_model(name).state_dict()
+    safetensors.torch.save_file(saved, tmp_path / f"{name}.safetensors")
+    backbone.load_pretrained(tmp_path)
+    assert torch.equal(backbone.trunk.conv_stem.weight, saved["conv_stem.weight"])
+
+
+def test_an_unknown_backbone_is_named():
+    with pytest.raises(ParamsError, match="resnet19"):
+        Backbone("resnet19", (8, 16))
+
+
+def test_an_export_that_differs_from_torch_is_refused(tmp_path, params):
+    class Fickle(KeypointNet):
+        def forward(self, images, shape):
+            return super().forward(images, shape) + float(torch.onnx.is_in_onnx_export())
+
+    templates = [np.zeros((64, 64), np.uint8)] * 2
+    assert (
+        export.export_keypoints(
+            KeypointNet(params.keypoints_stage1, 2), tmp_path / "a.onnx", templates
+        )
+        < 0.01
+    )
+    with pytest.raises(TrainingError, match=r"b\.onnx does not give torch's answers"):
+        export.export_keypoints(Fickle(params.keypoints_stage1, 2), tmp_path / "b.onnx", templates)
+
+
+def test_a_warm_start_moves_each_targets_anchors_with_it(
+    tmp_path, params, astronaut, arrow, coffee
+):
+    earlier, later = new_homonav(params.homonav, 2), new_homonav(params.homonav, 3)
+    save_weights(tmp_path, earlier, [astronaut, arrow], {"seed": 0})
+    targets = [arrow, coffee, astronaut]
+    start = Start.usable(tmp_path, targets, {"seed": 0}, params.warm_start)
+    start.load_into(later)
+    assert torch.equal(later.anchors_per_target[[2, 0]], earlier.anchors_per_target)
+    assert start.shares.sum() == pytest.approx(1)
+    assert Start.usable(tmp_path, targets, {"seed": 1}, params.warm_start) is None
+    assert Start.usable(tmp_path, [coffee], {"seed": 0}, params.warm_start) is None
