@@ -1,13 +1,21 @@
 # The pipeline's graph. `dvc repro` and `planemark run` both follow it.
 vars:
-  - code: .   # where Planemark's source lies, so that a change to it reruns the stages
+  - code: .planemark/code
 
 stages:
+  # Links to the installed source, so that a change to it or an upgrade reruns the stages.
+  link_code:
+    cmd: planemark link-code
+    outs:
+      - ${code}/linked:
+          cache: false
+
   render:
     cmd: planemark stage render ${profile}
     params: [render]
     deps:
       - targets
+      - ${code}/linked
       - ${code}/tasks/render.py
       - ${code}/pipeline_core/geometry.py
       - ${code}/pipeline_core/images.py

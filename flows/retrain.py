@@ -25,7 +25,6 @@ from pipeline_core.errors import PlanemarkError, TrainingError
 from pipeline_core.evaluate.gate import Decision
 from pipeline_core.params import Params, load_params
 from pipeline_core.project import Project
-from tasks.code_links import link_code
 from tasks.environment import prepare_for_training
 from tasks.history import FLOW_RUN, History
 from tasks.lifetime import FLOW_PID
@@ -43,7 +42,6 @@ def retrain(folder: str = ".") -> str:
     project = Project(Path(folder).resolve())
     with one_run_at_a_time(project), _as_one_pipeline_run():
         params = load_params(project.params)
-        link_code(project)
         if is_shared := has_remote(project):
             _step("pull", sharing.pull, params)(project)
         if start := _step("warm start", declare_start, params)(project, params):

@@ -26,7 +26,8 @@ for command in (
     project_commands.ui,
 ):
     app.command()(command)
-app.command(hidden=True)(project_commands.stage)
+for command in (project_commands.link_code, project_commands.stage):
+    app.command(hidden=True)(command)
 
 
 def main() -> None:

@@ -96,6 +96,13 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
     serve_history(project := Project.here(), load_params(project.params), port)
 
 
+def link_code() -> None:
+    """Link the project to this installation's source. DVC calls this."""
+    from tasks import code_links
+
+    code_links.link_code(Project.here())
+
+
 def stage(name: str, profile: str) -> None:
     """Run one stage of dvc.yaml. DVC calls this."""
     prepare_for_training()

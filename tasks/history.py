@@ -71,7 +71,6 @@ class History:
         self.artifacts = None if self.server else (self._home.root / "mlruns").as_uri()
         # Two processes that create the database at once both fail.
         with FileLock(self._home.scratch / "history.lock"):
-            mlflow.set_tracking_uri(self.uri)
             self.client = mlflow.MlflowClient(self.uri, self.uri)
             experiment = self.client.get_experiment_by_name(name)
             if experiment is None:

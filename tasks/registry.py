@@ -60,9 +60,9 @@ class Registry:
     @contextmanager
     def downloaded(self, version: ModelVersion) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
-            source = f"models:/{self.name}/{version.version}"
-            mlflow.artifacts.download_artifacts(source, dst_path=folder)
-            yield next(Path(folder, "data").iterdir())
+            yield next(
+                Path(self.client.download_artifacts(version.run_id, "model/data", folder)).iterdir()
+            )
 
     def _create(self, bundle: Path, record: Record) -> ModelVersion:
         with tempfile.TemporaryDirectory() as folder:

@@ -8,7 +8,7 @@ from pathlib import Path
 from pipeline_core.errors import ProjectError
 from pipeline_core.project import Project
 from pipeline_core.typed_files import set_yaml_value
-from tasks.code_links import LINKS, SOURCE, link_code
+from tasks.code_links import SOURCE
 
 TEMPLATE = SOURCE / "planemark/template"
 FILES = {
@@ -37,9 +37,7 @@ def create_project(root: Path, examples: bool) -> Project:
         with (root / name).open("ab") as stream:
             stream.write(b"\n" * bool(stream.tell()) + (TEMPLATE / source).read_bytes())
 
-    set_yaml_value(root / "dvc.yaml", ["vars", 0, "code"], LINKS)
     name = re.sub(r"[^\w-]+", "-", project.root.name).strip("-")
     set_yaml_value(project.params, ["name"], name or "planemark")
-    link_code(project)
     subprocess.run(["git", "init", "--quiet", root], check=True)
     return project

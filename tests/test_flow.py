@@ -28,7 +28,8 @@ def test_the_trained_model_aligns_from_the_command_line_and_from_python(trained,
 @pytest.mark.filterwarnings("ignore")
 def test_the_registered_model_loads_as_a_pyfunc(trained, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.path", list(sys.path))
-    model = mlflow.pyfunc.load_model(f"models:/{trained.history.name}@champion")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", trained.history.uri)
+    model = mlflow.pyfunc.load_model("models:/project@champion")
     [[found]] = model.predict([str(save_visit(tmp_path / "visit.jpg"))])
     assert corner_error(found["corners"], TILTED) < 0.3
 
