@@ -1,6 +1,7 @@
 """One run of the retraining flow, from a terminal."""
 
 from flows.locking import one_run_at_a_time
+from flows.server import require_named_server
 from flows.settings import configure_prefect
 from pipeline_core.params import load_params
 from pipeline_core.project import Project
@@ -11,6 +12,7 @@ from tasks.lifetime import interrupt_on_terminate
 def run_once(project: Project, profile: str | None) -> str:
     # Before Prefect's slow start, so that a typing mistake is named at once.
     load_params(project.params, profile)
+    require_named_server()
     if profile:
         with one_run_at_a_time(project):
             set_yaml_value(project.params, ["profile"], profile)

@@ -42,6 +42,9 @@ def retrain(folder: str = ".") -> str:
     project = Project(Path(folder).resolve())
     with one_run_at_a_time(project), _as_one_pipeline_run():
         params = load_params(project.params)
+        if params.retraining.commit:
+            _step("update", sharing.update_checkout, params)(project)
+            params = load_params(project.params)
         if is_shared := has_remote(project):
             _step("pull", sharing.pull, params)(project)
         if start := _step("warm start", declare_start, params)(project, params):
@@ -93,7 +96,7 @@ def _run_stages(project: Project, params: Params) -> dict[str, tuple[str, float]
         started = time.monotonic()
         outcome = runner.run(name, get_run_logger().info)
         seconds = time.monotonic() - started
-        say(f"{name}: {outcome} ({seconds:.0f} s)")
+        say(f"{name}: {outcome} ({seconds:.1f} s)")
         return outcome, seconds
 
     futures: dict[str, PrefectFuture[Any]] = {}

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ STARTUP_SECONDS = 180
 @contextmanager
 def prefect_server(project: Project) -> Iterator[str]:
     """Yield the UI's address, with PREFECT_API_URL set. A server named there is used as it is."""
+    require_named_server()
     try:
         if api := os.environ.get("PREFECT_API_URL"):
             yield os.environ.get("PREFECT_UI_URL") or api.rstrip("/").removesuffix("/api")
@@ -47,13 +49,27 @@ def _start(project: Project) -> str:
             # Out of Ctrl-C's reach, so that it can still record how the last run ended.
             start_new_session=True,
         )
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     deadline = time.monotonic() + STARTUP_SECONDS
     while server.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError), direct.open(f"{address}/api/health", timeout=2):
+        if _answers(f"{address}/api"):
             return address
         time.sleep(0.3)
     raise ProjectError(f"The Prefect server did not start. {log} says why.")
+
+
+def require_named_server() -> None:
+    if (api := os.environ.get("PREFECT_API_URL")) and not _answers(api):
+        raise ProjectError(f"Nothing answers at {api}. Start it, or unset PREFECT_API_URL.")
+
+
+def _answers(api: str) -> bool:
+    """Any status will do: a team's server may want a key even for this."""
+    no_proxy = [urllib.request.ProxyHandler({})] if "//127.0.0.1" in api else []
+    try:
+        urllib.request.build_opener(*no_proxy).open(f"{api.rstrip('/')}/health", timeout=10).close()
+    except (OSError, ValueError) as error:
+        return isinstance(error, urllib.error.HTTPError)
+    return True
 
 
 def _free_port() -> int:

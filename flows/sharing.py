@@ -7,6 +7,12 @@ from pipeline_core.project import Project
 from tasks.tools import DVC, call
 
 
+def update_checkout(project: Project) -> None:
+    """A checkout that pushes must also follow, or its next push would be refused."""
+    if call(project, "git", "remote"):
+        call(project, "git", "pull", "--ff-only")
+
+
 def pull(project: Project) -> None:
     """Stages take their outputs from the fetched cache themselves, when they are current."""
     call(project, *DVC, "fetch", "--run-cache")

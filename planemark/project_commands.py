@@ -49,6 +49,8 @@ def add(
     sources += [source for file in sets for source in read_labelled_set(file).sources]
     for target in add_sources(sources, Project.here().targets):
         say(f"Added {target.name}: a {target.kind} of {target.wh[0]}x{target.wh[1]} pixels.")
+        if target.kind == "shape":
+            say("  `align` reports photo targets only. To treat a drawing as one, give it a --box.")
 
 
 def run(
@@ -106,6 +108,6 @@ def link_code() -> None:
 def stage(name: str, profile: str) -> None:
     """Run one stage of dvc.yaml. DVC calls this."""
     prepare_for_training()
-    from tasks.stage import run_stage
+    from tasks.launch import run_stage
 
     run_stage(name, profile)

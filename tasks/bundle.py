@@ -2,7 +2,6 @@
 
 from pipeline_core.learn.export import build_bundle
 from pipeline_core.shards import read_rows
-from tasks.registry import Registry
 from tasks.stage import Stage
 
 
@@ -18,5 +17,4 @@ def main(stage: Stage) -> None:
             folder, stage.targets, weights, scenes, stage.params.bundle, stage.inputs.data
         )
     stage.log({"onnx_difference": differences})
-    if stage.history and stage.record:
-        Registry(stage.history).register(project.bundle, stage.record)
+    stage.register_bundle()

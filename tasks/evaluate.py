@@ -3,7 +3,6 @@
 from pipeline_core.bundle import read_bundle
 from pipeline_core.evaluate.report import write_report
 from pipeline_core.evaluate.suite import evaluate_bundle
-from tasks.registry import Registry
 from tasks.stage import Stage
 
 
@@ -16,5 +15,4 @@ def main(stage: Stage) -> None:
     stage.log({"ms": {name: results.summary["ms"] for name, results in evaluation.photos.items()}})
     for name, picture in pictures.items():
         stage.show(name, [picture])
-    if stage.history and stage.record:
-        Registry(stage.history).register(project.bundle, stage.record)
+    stage.register_bundle()

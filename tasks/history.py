@@ -16,7 +16,9 @@ import mlflow
 import psutil
 from filelock import FileLock
 from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
 
+from pipeline_core.errors import TrainingError
 from pipeline_core.geometry import Array
 from pipeline_core.images import encode
 from pipeline_core.project import Project
@@ -29,6 +31,18 @@ PATH_COLUMNS = {
     "model_versions": ["source", "storage_location"],
 }
 FLOW_RUN = "PLANEMARK_FLOW_RUN"
+
+
+@contextmanager
+def _in_one_message() -> Iterator[None]:
+    """A full disk or a server that is down is no fault of the code, and may pass."""
+    try:
+        yield
+    except (MlflowException, sqlite3.Error) as error:
+        cause = str(error).splitlines()[0]
+        raise TrainingError(
+            f"MLflow failed: {cause:.300}. Check the disk's space, and MLFLOW_TRACKING_URI if set."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -60,6 +74,7 @@ class Record:
 
 
 class History:
+    @_in_one_message()
     def __init__(self, project: Project, name: str) -> None:
         """`name` is that of the experiment and of the registered model."""
         self.project, self.name = project, name
@@ -99,7 +114,10 @@ class History:
     @contextmanager
     def run(self, title: str, tags: Mapping[str, str]) -> Iterator[Record]:
         """A run inside the one that stands for this `dvc repro` or flow run."""
-        tags = {**tags, **self._origin()}
+        with _in_one_message():
+            yield from self._run(title, {**tags, **self._origin()})
+
+    def _run(self, title: str, tags: dict[str, str]) -> Iterator[Record]:
         group = self._group(tags)
         run = self.client.create_run(
             self.experiment_id, tags=tags | {"mlflow.parentRunId": group}, run_name=title

@@ -105,9 +105,9 @@ class Workspace:
         assert status is None or done.returncode == status, done.stdout + done.stderr
         return done
 
-    def start(self, *command):
+    def start(self, *command, logs=None):
         """In the background. `.output()` reads what it has printed so far."""
-        log = self.root.parent / f"{time.monotonic_ns()}.log"
+        log = (logs or self.root.parent) / f"{time.monotonic_ns()}.log"
         with log.open("w") as stream:
             process = subprocess.Popen(
                 list(map(str, command)),
@@ -130,6 +130,15 @@ class Workspace:
     def commit(self):
         self.call("git", "add", "--all")
         self.call("git", "commit", "--allow-empty", "--message", "Save")
+
+    def share(self, folder):
+        """Push everything to a git remote and a DVC remote in `folder`."""
+        self.call("git", "init", "--bare", folder / "origin.git")
+        self.call("git", "remote", "add", "origin", folder / "origin.git")
+        self.dvc("remote", "add", "--default", "store", folder / "store")
+        self.commit()
+        self.call("git", "push", "--set-upstream", "origin", "HEAD")
+        self.dvc("push", "--run-cache")
 
     def add_examples(self, *names):
         self.planemark("add", *(REPOSITORY / "targets" / name for name in names))

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from PIL import Image
-from support import REPOSITORY, TILTED, corner_error, ground, save_visit
+from support import REPOSITORY, TILTED, corner_error, free_port, ground, save_visit
 
 ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"
 
@@ -87,6 +87,15 @@ def test_evaluate_scores_a_labelled_set_beside_the_peers(empty, photos):
 def test_a_mistake_ends_in_one_message(empty, arguments, message):
     (line,) = empty.planemark(*arguments, status=2).stderr.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize("variable", ["PREFECT_API_URL", "MLFLOW_TRACKING_URI"])
+def test_a_server_that_is_down_is_named(empty, variable):
+    empty.variables |= {variable: f"http://127.0.0.1:{free_port()}"}
+    empty.variables |= {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
+    done = empty.planemark("run" if "PREFECT" in variable else "ui", status=None)
+    (line,) = done.stderr.splitlines()
+    assert variable in line
 
 
 def test_aligning_imports_no_training_library(empty, photos):

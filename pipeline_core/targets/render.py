@@ -69,9 +69,9 @@ def render_target(source: Source, longest_side: int = LONGEST_SIDE) -> Target:
     if source.kind == "shape" and marked_xy is not None:
         raise TargetError(f"{source.path}: a shape's box is that of its ink. Give it no box.")
     if source.kind != "photo" and marked_xy is None:
-        ink, is_plain = _ink(rgba)
-        if source.kind == "shape" or is_plain:
-            return _shape(source, ink, longest_side)
+        step = -(-max(rgba.shape) // SVG_SIDE)  # A sample of a large photo is enough to tell.
+        if source.kind == "shape" or _ink(np.ascontiguousarray(rgba[::step, ::step]))[1]:
+            return _shape(source, _ink(rgba)[0], longest_side)
     if marked_xy is None:
         x, y, width, height = cv2.boundingRect(np.ascontiguousarray(rgba[..., 3]))
         marked_xy = box_corners(x, y, x + width - 1, y + height - 1)

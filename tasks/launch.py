@@ -1,0 +1,63 @@
+"""Run a stage with checked params, guarded inputs and an MLflow run."""
+
+import importlib
+import os
+import sys
+
+from pipeline_core.params import load_params
+from pipeline_core.project import Project
+from tasks.code_links import link_code
+from tasks.history import History
+from tasks.inputs import Inputs
+from tasks.lifetime import end_with_starters
+from tasks.stage import Stage
+
+TRAINING_STAGES = ("keypoints_stage1", "keypoints_stage2", "homonav")
+
+
+def run_stage(name: str, profile: str) -> None:
+    project = Project.here()
+    link_code(project)
+    load_params(project.params, profile)  # A typing mistake is named here, not met below.
+    inputs = Inputs.read(project, name, profile)
+    params = load_params(project.params, profile)
+    under_torchrun = "TORCHELASTIC_RUN_ID" in os.environ
+    if name in TRAINING_STAGES and params.processes > 1 and not under_torchrun:
+        _become_torchrun(name, profile, params.processes)
+    end_with_starters()
+    main = importlib.import_module(f"tasks.{name}").main
+    if under_torchrun and os.environ["RANK"] != "0":
+        main(Stage(project, params, inputs))
+        return
+
+    history = History(project, params.name)
+    tags = {"stage": name, "profile": profile, "inputs": inputs.fingerprint, "code": inputs.code}
+    tags |= {f"in.{_tag_name(path)}": content for path, content in inputs.data.items()}
+    with history.run(name, tags) as record:
+        declared = {key.rpartition(".")[2] for key in inputs.params}
+        record.set_params(params.model_dump(mode="json", include=declared | {"profile"}))
+        stage = Stage(project, params, inputs, history, record)
+        main(stage)
+        inputs.require_unmoved()
+    for checkpoint in stage.checkpoint.parent.glob("*"):
+        checkpoint.unlink()
+    # Once more as the very last act, and with no slow teardown after it: DVC hashes them next.
+    inputs.require_unmoved()
+    sys.stdout.flush()
+    os._exit(0)
+
+
+def _tag_name(path: str) -> str:
+    """The one path that a user names may hold characters that MLflow refuses."""
+    return path if path.startswith(("data/", "models/")) or path == "targets" else "backgrounds"
+
+
+def _become_torchrun(name: str, profile: str, processes: int) -> None:
+    if sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    cores = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
+    os.environ["OMP_NUM_THREADS"] = str(max(1, cores // processes))
+    os.environ["PYTHONSAFEPATH"] = "1"
+    options = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    launch = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", *options]
+    os.execv(sys.executable, [sys.executable, *launch, "-m", "planemark", "stage", name, profile])

@@ -1,0 +1,95 @@
+"""Other folders, clones, servers and processes."""
+
+import sys
+import urllib.request
+from contextlib import suppress
+
+import pytest
+from support import STAGES, Workspace, free_port, stages_run, wait_for
+
+from pipeline_core.files import fingerprint
+
+pytestmark = pytest.mark.ops
+
+
+def answers(address):
+    with suppress(OSError), urllib.request.urlopen(f"{address}/health", timeout=2):
+        return True
+    return False
+
+
+def test_a_second_clone_aligns_after_a_pull_and_trains_nothing(trained, tmp_path):
+    trained.share(tmp_path)
+    trained.call("git", "clone", tmp_path / "origin.git", tmp_path / "clone")
+    clone = Workspace(tmp_path / "clone")
+    clone.dvc("pull")
+    assert clone.serves()
+    assert stages_run(clone.dvc("repro")) == []
+    assert not (clone.root / "mlflow.db").exists()
+
+
+def test_a_moved_project_keeps_its_history_and_champion(trained, tmp_path):
+    trained.history.close_dead_runs()
+    moved = Workspace(trained.root.rename(tmp_path / "new name"))
+    assert moved.serves()
+    assert moved.serves("--model", "1")
+    history = moved.history
+    run = history.find(stage="homonav")[0]
+    assert run.info.artifact_uri.startswith(moved.root.as_uri())
+    assert history.client.list_artifacts(run.info.run_id, "pictures")
+    assert "up to date" in moved.dvc("status").stdout
+
+
+def test_an_experiment_in_a_temporary_copy_joins_the_history_with_its_lineage(trained):
+    trained.commit()
+    trained.dvc("exp", "run", "--temp", "--name", "wider", "-S", "bundle.search_sides=[256]")
+    history, (first, second) = trained.history, (trained.registry.get(n).tags for n in "12")
+    assert [s for s in STAGES if first[f"run.{s}"] != second[f"run.{s}"]] == ["bundle", "evaluate"]
+    group = history.client.get_run(second["run.bundle"]).data.tags["mlflow.parentRunId"]
+    assert history.client.get_run(group).info.run_name.endswith("dvc exp wider")
+
+
+def test_a_teams_server_gets_the_runs_and_the_model(trained, tmp_path):
+    port, runs_before = free_port(), len(trained.history.find())
+    store = [
+        f"--backend-store-uri=sqlite:///{tmp_path}/team.db",
+        f"--artifacts-destination={tmp_path}/team",
+    ]
+    trained.variables["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    trained.start(sys.executable, "-m", "mlflow", "server", *store, f"--port={port}", "--workers=1")
+    wait_for(lambda: answers(f"http://127.0.0.1:{port}"))
+    trained.variables["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{port}"
+    assert (
+        "Registered project version 1"
+        in trained.dvc("repro", "--force", "--single-item", "bundle").stderr
+    )
+    trained.planemark("promote", "1")
+    assert trained.serves("--model", "@champion")
+    assert len(trained.history.find()) == runs_before
+
+
+def test_ui_serves_the_projects_history(trained):
+    port = free_port()
+    trained.start("planemark", "ui", "--port", port)
+    wait_for(lambda: answers(f"http://127.0.0.1:{port}"))
+    with urllib.request.urlopen(
+        f"http://127.0.0.1:{port}/api/2.0/mlflow/registered-models/search"
+    ) as reply:
+        assert b"champion" in reply.read()
+
+
+def test_two_processes_train_a_model_that_aligns(trained):
+    trained.set("processes", 2)
+    assert stages_run(trained.dvc("repro", "bundle")) == STAGES[2:-1]
+    assert trained.serves("--model", "models/bundle")
+    assert fingerprint(trained.project.bundle) != fingerprint(trained.project.champion)
+    assert len(trained.history.find(stage="homonav")) == 2
+
+
+def test_rays_shards_equal_the_local_ones(trained):
+    local = fingerprint(trained.project.shards)
+    trained.set("compute.ray_address", "local")
+    done = trained.dvc("repro", "--force", "--single-item", "synthesize")
+    assert "Started a local Ray instance" in done.stderr
+    assert fingerprint(trained.project.shards) == local
+    wait_for(lambda: not trained.processes(), seconds=30)

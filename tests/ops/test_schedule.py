@@ -1,0 +1,112 @@
+import json
+import re
+import signal
+import urllib.request
+
+import pytest
+from support import Workspace, wait_for
+
+from pipeline_core.files import fingerprint
+
+pytestmark = pytest.mark.ops
+
+
+class Prefect:
+    """The server that a running `planemark schedule` has announced."""
+
+    def __init__(self, schedule):
+        wait_for(lambda: "Next run:" in schedule.output() or schedule.poll() is not None)
+        assert schedule.poll() is None, schedule.output()
+        self.api = re.search(r"Prefect: (http://127.0.0.1:\d+)", schedule.output())[1] + "/api"
+
+    def post(self, path, body=None):
+        content, kind = json.dumps(body or {}).encode(), {"Content-Type": "application/json"}
+        with urllib.request.urlopen(
+            urllib.request.Request(f"{self.api}/{path}", content, kind)
+        ) as reply:
+            return json.load(reply)
+
+    def runs(self, *states):
+        return self.post("flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": states}}}})
+
+    def start_now(self):
+        (deployment,) = wait_for(lambda: self.post("deployments/filter"))
+        return self.post(f"deployments/{deployment['id']}/create_flow_run")["id"]
+
+
+def stop(workspace, schedule):
+    schedule.send_signal(signal.SIGINT)
+    assert schedule.wait(60) == 0, schedule.output()
+    assert workspace.processes() == []
+
+
+def test_a_cron_tick_trains_and_registers(empty):
+    empty.add_examples("cat.jpg")
+    schedule = empty.start(
+        "planemark", "schedule", "--cron", "* * * * *", "--timezone", "Asia/Tokyo"
+    )
+    try:
+        prefect = Prefect(schedule)
+        run = wait_for(lambda: prefect.runs("COMPLETED", "FAILED", "CRASHED"), seconds=400)[0]
+        assert (run["state_type"], run["auto_scheduled"]) == ("COMPLETED", True), schedule.output()
+        assert int(empty.registry.get("champion").version) == 1
+        assert {"render", "homonav", "promote"} <= {
+            task["name"] for task in prefect.post("task_runs/filter")
+        }
+        assert any(
+            "Registered project version 1" in log["message"] for log in prefect.post("logs/filter")
+        )
+        assert any(
+            "| homonav | ran |" in summary["data"] for summary in prefect.post("artifacts/filter")
+        )
+        stop(empty, schedule)
+    finally:
+        empty.end_processes()
+
+
+def test_a_cancelled_flow_ends_its_stage_and_the_next_run_resumes(trained):
+    champion = fingerprint(trained.project.champion)
+    trained.set("profiles.smoke.homonav.steps", 100_000)
+    schedule = trained.start("planemark", "schedule", "--cron", "0 0 29 2 *")
+    prefect = Prefect(schedule)
+    run = prefect.start_now()
+    trained.wait_for_checkpoint("homonav")
+    prefect.post(f"flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
+    wait_for(lambda: prefect.runs("CANCELLED") and not trained.stage_process("homonav"))
+    assert trained.history.find(stage="homonav")[0].info.status == "KILLED"
+    assert fingerprint(trained.project.champion) == champion
+
+    prefect.start_now()
+    wait_for(lambda: "Resuming from step" in schedule.output())
+    stop(trained, schedule)
+
+
+def test_a_worker_elsewhere_trains_and_its_champion_comes_back(trained, tmp_path):
+    trained.share(tmp_path)
+    trained.set("retraining.commit", True)
+    trained.set("retraining.side_by_side", 2)
+    trained.commit()
+    trained.call("git", "push")
+    trained.call("git", "clone", tmp_path / "origin.git", tmp_path / "worker")
+    trained.set("bundle.search_sides", [192, 128, 256])
+    trained.commit()
+    trained.call("git", "push")
+    worker = Workspace(tmp_path / "worker")
+    schedule = trained.start("planemark", "schedule", "--cron", "0 0 29 2 *", "--work-pool", "gpu")
+    prefect = Prefect(schedule)
+    worker.variables |= {"PREFECT_API_URL": prefect.api, "PREFECT_HOME": str(tmp_path / "home")}
+    try:
+        process = worker.start("prefect", "worker", "start", "--pool", "gpu")
+        prefect.start_now()
+        run = wait_for(lambda: prefect.runs("COMPLETED", "FAILED", "CRASHED"))[0]
+        assert run["state_type"] == "COMPLETED", process.output()
+    finally:
+        worker.end_processes()
+    assert "homonav: cached" in process.output()
+    assert "bundle: ran" in process.output()
+    stop(trained, schedule)
+
+    trained.call("git", "pull")
+    trained.dvc("pull")
+    assert fingerprint(trained.project.champion) == fingerprint(worker.project.bundle)
+    assert trained.serves()
