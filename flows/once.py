@@ -9,7 +9,7 @@ from pipeline_core.typed_files import set_yaml_value
 from tasks.lifetime import interrupt_on_terminate
 
 
-def run_once(project: Project, profile: str | None) -> str:
+def run_once(project: Project, profile: str | None) -> None:
     # Before Prefect's slow start, so that a typing mistake is named at once.
     load_params(project.params, profile)
     require_named_server()
@@ -20,4 +20,4 @@ def run_once(project: Project, profile: str | None) -> str:
     configure_prefect(project)
     from flows.retrain import retrain
 
-    return retrain(str(project.root))
+    retrain(str(project.root))

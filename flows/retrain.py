@@ -53,6 +53,7 @@ def retrain(folder: str = ".") -> str:
         decision = _step("promote", promote_if_no_worse, params)(project, params)
         outcome = f"{'Promoted' if decision.promote else 'Not promoted'}: {decision.reason}."
         get_run_logger().info(outcome)
+        say(outcome)
         create_markdown_artifact(_summary(stages, outcome, decision), "summary")
         if is_shared:
             _step("push", sharing.push, params)(project)

@@ -60,7 +60,7 @@ def run(
     prepare_for_training()
     from flows.once import run_once
 
-    say(run_once(Project.here(), profile))
+    run_once(Project.here(), profile)
 
 
 def schedule(

@@ -1,5 +1,6 @@
 """A project's MLflow store, and runs that always end with a true status."""
 
+import logging
 import os
 import socket
 import sqlite3
@@ -7,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,9 @@ PATH_COLUMNS = {
     "model_versions": ["source", "storage_location"],
 }
 FLOW_RUN = "PLANEMARK_FLOW_RUN"
+
+# MLflow logs a traceback for each error that it also raises.
+logging.getLogger("mlflow").setLevel(logging.CRITICAL)
 
 
 @contextmanager
@@ -128,11 +132,14 @@ class History:
             status = "FINISHED"
         except Exception as error:
             status = "FAILED"
-            self.client.set_tag(run.info.run_id, "error", str(error)[:4000])
+            with suppress(MlflowException):
+                self.client.set_tag(run.info.run_id, "error", str(error)[:4000])
             raise
         finally:
-            self.client.set_terminated(run.info.run_id, status)
-            self._settle(group)
+            # On a full disk the first error is the one to show. `close_dead_runs` ends the run.
+            with suppress(MlflowException) if status != "FINISHED" else nullcontext():
+                self.client.set_terminated(run.info.run_id, status)
+                self._settle(group)
 
     def _group(self, tags: Mapping[str, str]) -> str:
         flow_pid = os.environ.get(FLOW_PID)

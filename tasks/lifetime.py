@@ -39,8 +39,9 @@ def is_alive(process_identity: str) -> bool:
 
 
 def interrupt_on_terminate() -> None:
-    """Make SIGTERM unwind the stack as Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Make SIGTERM unwind the stack, and SIGINT too, which a background job inherits as ignored."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
 
 
 def end_with_starters() -> None:

@@ -29,6 +29,10 @@ class Prefect:
     def runs(self, *states):
         return self.post("flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": states}}}})
 
+    def ending(self, run):
+        ended = self.runs("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+        return next((other["state_type"] for other in ended if other["id"] == run), None)
+
     def start_now(self):
         (deployment,) = wait_for(lambda: self.post("deployments/filter"))
         return self.post(f"deployments/{deployment['id']}/create_flow_run")["id"]
@@ -72,7 +76,7 @@ def test_a_cancelled_flow_ends_its_stage_and_the_next_run_resumes(trained):
     run = prefect.start_now()
     trained.wait_for_checkpoint("homonav")
     prefect.post(f"flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
-    wait_for(lambda: prefect.runs("CANCELLED") and not trained.stage_process("homonav"))
+    wait_for(lambda: prefect.ending(run) == "CANCELLED" and not trained.stage_process("homonav"))
     assert trained.history.find(stage="homonav")[0].info.status == "KILLED"
     assert fingerprint(trained.project.champion) == champion
 
@@ -97,9 +101,8 @@ def test_a_worker_elsewhere_trains_and_its_champion_comes_back(trained, tmp_path
     worker.variables |= {"PREFECT_API_URL": prefect.api, "PREFECT_HOME": str(tmp_path / "home")}
     try:
         process = worker.start("prefect", "worker", "start", "--pool", "gpu")
-        prefect.start_now()
-        run = wait_for(lambda: prefect.runs("COMPLETED", "FAILED", "CRASHED"))[0]
-        assert run["state_type"] == "COMPLETED", process.output()
+        run = prefect.start_now()
+        assert wait_for(lambda: prefect.ending(run)) == "COMPLETED", process.output()
     finally:
         worker.end_processes()
     assert "homonav: cached" in process.output()
