@@ -6,6 +6,7 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -15,6 +16,7 @@ from pipeline_core.errors import ProjectError
 from pipeline_core.project import Project
 from tasks.tools import PYTHON, environment
 
+SCHEDULE_MARK = "PLANEMARK_SCHEDULE"
 USUAL_PORT = 4200
 STARTUP_SECONDS = 180
 
@@ -23,13 +25,14 @@ STARTUP_SECONDS = 180
 def prefect_server(project: Project) -> Iterator[str]:
     """Yield the UI's address, with PREFECT_API_URL set. A server named there is used as it is."""
     require_named_server()
+    mark = os.environ[SCHEDULE_MARK] = uuid.uuid4().hex
     try:
         if api := os.environ.get("PREFECT_API_URL"):
             yield os.environ.get("PREFECT_UI_URL") or api.rstrip("/").removesuffix("/api")
         else:
             yield _start(project)
     finally:
-        _end_children()
+        _end_descendants(mark)
 
 
 def _start(project: Project) -> str:
@@ -81,10 +84,16 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _end_children() -> None:
-    children = psutil.Process().children(recursive=True)
+def _end_descendants(mark: str) -> None:
+    """Found by their mark, since a stage whose flow has died is no longer our child."""
     for end in (psutil.Process.terminate, psutil.Process.kill):
-        for child in children:
+        marked = [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get(SCHEDULE_MARK) == mark
+            and process.pid != os.getpid()
+        ]
+        for process in marked:
             with suppress(psutil.Error):
-                end(child)
-        _, children = psutil.wait_procs(children, timeout=10)
+                end(process)
+        psutil.wait_procs(marked, timeout=10)

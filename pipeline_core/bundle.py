@@ -21,9 +21,10 @@ WEIGHTS = "weights"
 class Thresholds:
     """What the verifier asks of a fit. Shares are of the reference's patches that are in frame."""
 
-    least_agreement: float = 0.3
+    least_agreement: float = 0.35
     least_patches: int = 12
     least_spread: float = 0.55
+    least_colour_match: float = 0.2
     most_relative_error: float = 0.03
     least_agreement_to_report: float = 0.15
 

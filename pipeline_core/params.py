@@ -1,6 +1,7 @@
 """params.yaml, parsed into frozen models. docs/params.md says what each key does."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,6 +18,13 @@ def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
     if pair[0] > pair[1]:
         raise ValueError("Give the lower end first")
     return pair
+
+
+def _plain_name(name: str) -> str:
+    # It goes into MLflow's queries and addresses.
+    if not re.fullmatch(r"[\w-]+", name):
+        raise ValueError("Use only letters, digits, - and _")
+    return name
 
 
 Count = Annotated[int, Field(strict=True, ge=1)]
@@ -145,7 +153,7 @@ class Evaluate(Strict):
 class Params(Strict):
     """The shared sections with the chosen profile laid over them."""
 
-    name: Annotated[str, Field(pattern=r"^[\w-]+$", coerce_numbers_to_str=True)]
+    name: Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_plain_name)]
     profile: str
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)]
     backgrounds: Path

@@ -31,6 +31,8 @@ for command in (project_commands.link_code, project_commands.stage):
 
 
 def main() -> None:
+    # A name that the terminal's encoding lacks must not end the run.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="planemark")
     except PlanemarkError as error:

@@ -78,6 +78,15 @@ def test_a_look_alike_with_the_same_banner_is_uncertain(astronaut, coffee):
     assert verdict_on(look_alike, astronaut) == "uncertain"
 
 
+def test_other_colours_are_uncertain_but_a_cast_or_none_is_not(astronaut):
+    assert verdict_on(astronaut.image[..., ::-1].copy(), astronaut) == "uncertain"
+    assert verdict_on(np.uint8(astronaut.image * (0.5, 0.7, 1)), astronaut) == "aligned"
+    assert (
+        verdict_on(np.uint8(astronaut.image.mean(2)[..., None] * (0.6, 0.8, 1)), astronaut)
+        == "aligned"
+    )
+
+
 def test_votes_give_a_pose_for_each_copy_and_none_for_noise(astronaut, coffee):
     rng = np.random.default_rng(0)
     copies = [box_corners(16, 16, 112, 112), np.roll(box_corners(120, 40, 200, 120), 1, axis=0)]

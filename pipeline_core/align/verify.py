@@ -3,6 +3,7 @@
 import numpy as np
 
 from pipeline_core.align.alignment import Alignment, Verdict
+from pipeline_core.align.colour import colour_match
 from pipeline_core.align.refine import Fit
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import extent
@@ -18,19 +19,21 @@ def judge(fit: Fit, photo: Pyramid, thresholds: Thresholds) -> Alignment | None:
     agreement = float(fit.agrees.mean())
     if agreement < thresholds.least_agreement_to_report:
         return None
-    reason = _doubt(fit, agreement, thresholds)
+    reason = _doubt(fit, photo, agreement, thresholds)
     verdict: Verdict = "uncertain" if reason else "aligned"
     return Alignment(
         fit.pose.target.name, verdict, reason, fit.error_px, agreement, fit.pose, photo
     )
 
 
-def _doubt(fit: Fit, agreement: float, thresholds: Thresholds) -> str | None:
+def _doubt(fit: Fit, photo: Pyramid, agreement: float, thresholds: Thresholds) -> str | None:
     if agreement < thresholds.least_agreement or fit.agrees.sum() < thresholds.least_patches:
         count = f"{fit.agrees.sum()} of {len(fit.agrees)}"
         return f"only {count} patches match: it is hidden, blurred or too small"
     if _spread(fit) < thresholds.least_spread:
         return "only one part matches: it is mostly hidden, or a look-alike"
+    if colour_match(fit, photo) < thresholds.least_colour_match:
+        return "its pattern matches but its colours do not: it may be another edition"
     if fit.error_px > thresholds.most_relative_error * extent(fit.pose.corners_xy):
         return "too little of it is in view to fix its corners"
     return None

@@ -16,7 +16,7 @@ Quad = tuple[Point, Point, Point, Point]
 AnySystemPath = Annotated[Path, BeforeValidator(lambda text: PureWindowsPath(str(text)).as_posix())]
 
 
-class LabelledTarget(BaseModel):
+class LabelledTarget(BaseModel, allow_inf_nan=False):
     name: str
     reference: AnySystemPath
     box: tuple[float, float, float, float] | None = None
@@ -25,7 +25,7 @@ class LabelledTarget(BaseModel):
     rough: bool = False
 
 
-class LabelledPhoto(BaseModel):
+class LabelledPhoto(BaseModel, allow_inf_nan=False):
     file: AnySystemPath
     target: str | None
     corners: Quad | None = None

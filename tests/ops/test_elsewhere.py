@@ -23,6 +23,7 @@ def test_a_second_clone_aligns_after_a_pull_and_trains_nothing(trained, tmp_path
     trained.call("git", "clone", tmp_path / "origin.git", tmp_path / "clone")
     clone = Workspace(tmp_path / "clone")
     clone.dvc("pull")
+    assert fingerprint(clone.project.champion) == fingerprint(trained.project.champion)
     assert clone.serves()
     assert stages_run(clone.dvc("repro")) == []
     assert not (clone.root / "mlflow.db").exists()
