@@ -90,6 +90,7 @@ stages:
       - ${code}/tasks/homonav.py
       - ${code}/pipeline_core/geometry.py
       - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/params.py
       - ${code}/pipeline_core/targets
       - ${code}/pipeline_core/synthesis/poses.py
       - ${code}/pipeline_core/learn/common

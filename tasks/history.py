@@ -72,6 +72,8 @@ class Record:
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, f"{name}.png")).write_bytes(encode(pixels))
             self.client.log_artifact(self.id, str(path), "pictures")
+        # Once more under a key, which lets MLflow's charts lay several runs' pictures side by side.
+        self.client.log_image(self.id, pixels, key=name, step=0, synchronous=True)
 
     def attach(self, folder: Path, name: str) -> None:
         self.client.log_artifacts(self.id, str(folder), name)

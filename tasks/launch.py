@@ -11,6 +11,7 @@ from tasks.history import History
 from tasks.inputs import Inputs
 from tasks.lifetime import end_with_starters
 from tasks.stage import Stage
+from tasks.witness import witnessed
 
 TRAINING_STAGES = ("keypoints_stage1", "keypoints_stage2", "homonav")
 
@@ -33,7 +34,7 @@ def run_stage(name: str, profile: str) -> None:
     history = History(project, params.name)
     tags = {"stage": name, "profile": profile, "inputs": inputs.fingerprint, "code": inputs.code}
     tags |= {f"in.{_tag_name(path)}": content for path, content in inputs.data.items()}
-    with history.run(name, tags) as record:
+    with witnessed(params.name), history.run(name, tags) as record:
         declared = {key.rpartition(".")[2] for key in inputs.params}
         record.set_params(params.model_dump(mode="json", include=declared | {"profile"}))
         stage = Stage(project, params, inputs, history, record)

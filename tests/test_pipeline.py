@@ -87,6 +87,19 @@ def test_a_misspelt_param_stops_the_first_stage_with_one_message(empty):
     assert not empty.project.references.exists()
 
 
+def test_missing_backbone_weights_are_an_error_and_not_random_ones(empty, tmp_path):
+    empty.add_examples("arrow-left.svg")
+    empty.variables |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "no-cache")}
+    done = empty.dvc("repro", status=255)
+    assert "could not be loaded from huggingface.co" in done.stderr
+    assert "Traceback" not in done.stderr
+
+    del empty.variables["HF_HUB_OFFLINE"], empty.variables["HF_HUB_CACHE"]
+    empty.dvc("repro")
+    assert "photos" not in empty.metrics
+    assert "WARNING" not in empty.dvc("plots", "show").stderr
+
+
 def test_photos_alone_train_in_a_fresh_clone(empty, tmp_path):
     empty.add_examples("cat.jpg")
     empty.commit()

@@ -58,7 +58,7 @@ def scorecard(
     """Score `bundle` on the sets that were made for `candidate`, which may be the same bundle."""
     card, scenes = Scorecard(), list(read_rows(shards / "test_scenes"))
     if of_kind(bundle.targets, "photo"):
-        method = {"": planemark(Aligner(bundle))}
+        method = {"": planemark(Aligner(bundle, threads=1))}
         tests = [("frozen scenes", scene_examples(scenes, of_kind(candidate.targets, "photo")))]
         tests += [("labelled photos", labelled_examples(photos)) for photos in labelled]
         for test, examples in tests:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.geometry import Array, fit_affine, project
 from pipeline_core.shards import Row
 from pipeline_core.targets.template import Template
@@ -62,7 +63,10 @@ def reconstruction_error(
 
 
 def score_keypoints(
-    find: KeypointFinder, templates: Sequence[Template], rows: Iterable[Row]
+    find: KeypointFinder,
+    templates: Sequence[Template],
+    rows: Iterable[Row],
+    cores: int | None = None,
 ) -> PairScores:
     on_templates = [find(template.image, shape) for shape, template in enumerate(templates)]
 
@@ -79,7 +83,7 @@ def score_keypoints(
             "error_px": float(np.linalg.norm(offsets, axis=1).mean()),
         }
 
-    return _score_pairs(score, templates, rows)
+    return _score_pairs(score, templates, rows, cores)
 
 
 def score_template_aligner(
@@ -96,15 +100,19 @@ def score_template_aligner(
 
 
 def _score_pairs(
-    score: Callable[[int, Array, Array], Scores], templates: Sequence[Template], rows: Iterable[Row]
+    score: Callable[[int, Array, Array], Scores],
+    templates: Sequence[Template],
+    rows: Iterable[Row],
+    cores: int | None = None,
 ) -> PairScores:
     index_of = {template.name: index for index, template in enumerate(templates)}
-    pairs = []
-    for row in rows:
+
+    def pair(row: Row) -> Pair:
         shape = index_of[str(row.target)]
         view_from_template = templates[shape].image_from_template(row.image_from_target)
-        pairs.append(Pair(shape, row, score(shape, row.image, view_from_template)))
-    return PairScores(pairs)
+        return Pair(shape, row, score(shape, row.image, view_from_template))
+
+    return PairScores(on_each_core(pair, rows, cores))
 
 
 def _on_ink(mask: Array, points_xy: Array) -> Array:

@@ -47,7 +47,9 @@ def score_labelled_set(aligner: Aligner, labelled: LabelledSet) -> dict[str, dic
     examples = [replace(e, also=e.also | others) for e in labelled_examples(labelled)]
     return {
         method: {key: round(value, 2) for key, value in results.summary.items()}
-        for method, results in run_methods(beside_peers(aligner, targets), examples).items()
+        for method, results in run_methods(
+            beside_peers(aligner, targets), examples, cores=1
+        ).items()
     }
 
 
@@ -67,7 +69,7 @@ def _peer(kind: FeatureKind, targets: Sequence[Target]) -> Method:
 
 
 def bundled_keypoints(bundle: Bundle) -> KeypointFinder:
-    network, side = Network(bundle.folder / KEYPOINTS), bundle.sides.keypoints
+    network, side = Network(bundle.folder / KEYPOINTS, threads=1), bundle.sides.keypoints
     return lambda image, shape: network(resize(image, (side, side))[None], np.array([shape]))[0][0]
 
 

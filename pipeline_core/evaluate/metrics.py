@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline_core.console import progress
+from pipeline_core.drawing import BLUE, ORANGE, with_outlines
+from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, Truth
 from pipeline_core.geometry import Array, extent
 
@@ -38,6 +39,11 @@ class Outcome:
     errors: list[float]
     wrong: int
     ms: float
+
+    def overlay(self, longest_side: int) -> Array:
+        truths = [(truth.corners_xy, BLUE) for truth in self.example.truths]
+        answers = [(answer.corners_xy, ORANGE) for answer in self.answers]
+        return with_outlines(self.example.read(), truths + answers, longest_side)
 
 
 def outcome(example: Example, answers: list[Answer], ms: float = 0.0) -> Outcome:
@@ -95,15 +101,19 @@ def credit(errors: Array, limit: float = FOUND_BELOW) -> Array:
     return np.clip(1 - errors / limit, 0, 1)
 
 
-def run_methods(methods: Mapping[str, Method], examples: Iterable[Example]) -> dict[str, Results]:
+def run_methods(
+    methods: Mapping[str, Method], examples: Iterable[Example], cores: int | None = None
+) -> dict[str, Results]:
     """Photo by photo, so that every method is timed under the same load."""
-    results = {name: Results([]) for name in methods}
-    for example in progress(list(examples), "Scoring"):
+
+    def timed(method: Method, pixels: Array, example: Example) -> Outcome:
+        started = time.perf_counter()
+        answers = method(pixels, example)
+        return outcome(example, answers, 1e3 * (time.perf_counter() - started))
+
+    def run_all(example: Example) -> dict[str, Outcome]:
         pixels = example.read()
-        for name, method in methods.items():
-            started = time.perf_counter()
-            answers = method(pixels, example)
-            results[name].outcomes.append(
-                outcome(example, answers, 1e3 * (time.perf_counter() - started))
-            )
-    return results
+        return {name: timed(method, pixels, example) for name, method in methods.items()}
+
+    outcomes = on_each_core(run_all, examples, cores)
+    return {name: Results([by_method[name] for by_method in outcomes]) for name in methods}

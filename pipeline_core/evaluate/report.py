@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline_core.drawing import BLUE, ORANGE, sheet, with_keypoints, with_outlines
+from pipeline_core.drawing import sheet, with_keypoints
 from pipeline_core.evaluate.locator import BASIN
-from pipeline_core.evaluate.methods import bundled_keypoints
+from pipeline_core.evaluate.methods import PEERS, bundled_keypoints
 from pipeline_core.evaluate.metrics import FOUND_BELOW, Outcome, Results
 from pipeline_core.evaluate.suite import Evaluation
 from pipeline_core.files import write_json
@@ -30,12 +30,14 @@ def write_report(evaluation: Evaluation, folder: Path, worst_cases: int) -> dict
     if evaluation.photos:
         panels = {"Photo targets": (evaluation.photos, FOUND_BELOW)} | panels
     write_json(folder / "metrics.json", evaluation.metrics)
-    _write_curves(folder / "error_curves.csv", evaluation.photos, FOUND_BELOW)
+    # With no photo target the columns stay, empty, since dvc.yaml names them.
+    photos = evaluation.photos or dict.fromkeys(["planemark", *PEERS], Results([]))
+    _write_curves(folder / "error_curves.csv", photos, FOUND_BELOW)
     _write_curves(folder / "homonav_curves.csv", passes, 2 * BASIN)
 
     outcomes = evaluation.photos.get("planemark", evaluation.passes.second).outcomes
     ranked = sorted(outcomes, key=lambda o: (-o.wrong, -max(o.errors, default=0)))[:worst_cases]
-    worst = [(_overlay(outcome), _caption(outcome)) for outcome in ranked]
+    worst = [(outcome.overlay(520), _caption(outcome)) for outcome in ranked]
     pictures = {"curves": _plot(panels)} | _keypoint_pictures(evaluation, worst_cases)
     ours = evaluation.keypoints.get("planemark")
     write_page(
@@ -52,7 +54,10 @@ def write_report(evaluation: Evaluation, folder: Path, worst_cases: int) -> dict
 
 def _write_curves(path: Path, methods: dict[str, Results], limit: float) -> None:
     limits = np.linspace(0, limit, CURVE_POINTS).round(3)
-    curves = [results.found_within(limits) for results in methods.values()]
+    curves = [
+        results.found_within(limits) if results.pairs else [None] * len(limits)
+        for results in methods.values()
+    ]
     with path.open("w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream)
         writer.writerow(["error", *methods])
@@ -72,12 +77,6 @@ def _plot(panels: dict[str, tuple[dict[str, Results], float]]) -> Array:
     stream = io.BytesIO()
     figure.savefig(stream, format="png")
     return decode(stream.getvalue())[..., :3]
-
-
-def _overlay(outcome: Outcome) -> Array:
-    truths = [(truth.corners_xy, BLUE) for truth in outcome.example.truths]
-    answers = [(answer.corners_xy, ORANGE) for answer in outcome.answers]
-    return with_outlines(outcome.example.read(), truths + answers, 520)
 
 
 def _caption(outcome: Outcome) -> str:

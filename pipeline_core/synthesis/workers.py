@@ -1,7 +1,9 @@
 """Run one function over many jobs, on this machine's cores or on Ray, with results in order."""
 
+import multiprocessing
 import os
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -48,6 +50,14 @@ def _adopt(work: Callable[[Any], bytes]) -> None:
     """The function and its targets travel to each worker once, not with each job."""
     cv2.setNumThreads(1)
     _adopted.append(work)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """The workers of a killed pool would wait for jobs for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _do(job: Any) -> bytes:

@@ -57,6 +57,19 @@ def test_kill_in_each_stage_then_the_same_model_as_an_unbroken_run(trained):
     assert_cache_is_sound(trained)
 
 
+def test_a_stage_killed_alone_leaves_no_worker_and_no_running_run(trained):
+    client = trained.history.client
+    trained.set("profiles.smoke.synthesize.backgrounds", 100_000)
+    process = trained.start("dvc", "repro", "--single-item", "synthesize")
+    wait_for(lambda: list(trained.root.glob("data/.shards.partial/*/*.parquet")))
+    run = trained.history.find(stage="synthesize")[0].info.run_id
+    trained.stage_process("synthesize").kill()
+    assert process.wait() != 0
+    wait_for(lambda: not trained.processes(), seconds=30)
+    assert client.get_run(run).info.status == "KILLED"
+    assert not list(trained.project.shards.glob("*/*"))
+
+
 def test_killing_dvc_alone_ends_its_stage(trained):
     process = trained.start("dvc", "repro", "--force", "--single-item", "homonav")
     trained.wait_for_checkpoint("homonav")

@@ -65,4 +65,7 @@ def train_homonav(
         schedule,
         session,
     )
+    with torch.no_grad():
+        located = score_locator(locator, examples[:16]).second.outcomes
+    session.show("located", [outcome.overlay(224) for outcome in located])
     return network

@@ -51,7 +51,8 @@ def train_keypoints(
     if schedule.steps == 0:
         return
     templates, held_out = [Template.of(shape) for shape in shapes], list(validation)
-    pairs = _Pairs(templates, rows, network.params.input_side, session.device)
+    shares = start.shares if start else np.ones(len(shapes))
+    pairs = _Pairs(templates, rows, shares, network.params.input_side, session.device)
 
     @torch.no_grad()
     def find(image: Array, shape: int) -> Array:
@@ -61,7 +62,7 @@ def train_keypoints(
         )
 
     def validate() -> dict[str, float]:
-        return score_keypoints(find, templates, held_out).overall
+        return score_keypoints(find, templates, held_out, cores=1).overall
 
     fit(network, partial(pairs.losses, network, params.losses), validate, schedule, session)
     images = [template.image for template in templates]
@@ -81,7 +82,12 @@ class _Pairs:
     """Views from the shards, each with its template and the transform between the two."""
 
     def __init__(
-        self, templates: Sequence[Template], rows: Iterable[Row], side: int, device: torch.device
+        self,
+        templates: Sequence[Template],
+        rows: Iterable[Row],
+        shares: Array,
+        side: int,
+        device: torch.device,
     ) -> None:
         def stack(pictures: Iterable[Array], to_side: int) -> Tensor:
             resized = [resize(picture, (to_side, to_side)) for picture in pictures]
@@ -99,6 +105,7 @@ class _Pairs:
             torch.tensor(both_ways).float().to(device)
         )
         self.views, self.shapes = stack(images, side), torch.tensor(shapes, device=device)
+        self.chances = shares[shapes] / shares[shapes].sum()
         masks = [template.image for template in templates]
         self.templates = stack(masks, side)
         self.masks = stack(masks, side // 2)[:, None] / 255
@@ -112,7 +119,9 @@ class _Pairs:
         count: int,
         progress: float,
     ) -> dict[str, Tensor]:
-        picked = torch.tensor(rng.integers(len(self.views), size=count), device=self.views.device)
+        picked = torch.tensor(
+            rng.choice(len(self.views), count, p=self.chances), device=self.views.device
+        )
         shape = self.shapes[picked]
         # Each template goes through the network once, however many views it has in the batch.
         present, slot = shape.unique(return_inverse=True)
