@@ -90,7 +90,7 @@ homonav:
     surroundings: 0.5
 
 bundle:
-  search_sides: [320, 192, 640]
+  search_sides: [384, 768, 192]
 
 evaluate:
   worst_cases: 8
