@@ -8,7 +8,7 @@ processes: 1               # above 1, training runs under torchrun
 
 warm_start:
   weights: ''              # set by `planemark run` when targets change; empty trains afresh
-  steps_share: 0.15
+  steps_share: 0.12
   rate_share: 0.3
   new_share: 0.3
 

@@ -20,11 +20,14 @@ BARE_STAGE = """
 import importlib, os, sys
 from pipeline_core.params import load_params
 from pipeline_core.project import Project
+from tasks.environment import quick_imports
 from tasks.inputs import Inputs
 from tasks.stage import Stage
 project, name = Project.here(), sys.argv[1]
 stage = Stage(project, load_params(project.params), Inputs.read(project, name, "smoke"))
-importlib.import_module(f"tasks.{name}").main(stage)
+with quick_imports():
+    main = importlib.import_module(f"tasks.{name}").main
+main(stage)
 os._exit(0)
 """
 

@@ -6,6 +6,7 @@ from flows.settings import configure_prefect
 from pipeline_core.params import load_params
 from pipeline_core.project import Project
 from pipeline_core.typed_files import set_yaml_value
+from tasks.environment import quick_imports
 from tasks.lifetime import interrupt_on_terminate
 
 
@@ -18,6 +19,7 @@ def run_once(project: Project, profile: str | None) -> None:
             set_yaml_value(project.params, ["profile"], profile)
     interrupt_on_terminate()
     configure_prefect(project)
-    from flows.retrain import retrain
+    with quick_imports():
+        from flows.retrain import retrain
 
     retrain(str(project.root))

@@ -35,7 +35,7 @@ from tasks.warm_start import declare_start
 CORES_PER_STAGE = 4
 
 
-@flow(name="retrain")
+@flow(name="retrain", flow_run_name=lambda: time.strftime("%Y-%m-%d %H:%M"))
 def retrain(folder: str = ".") -> str:
     """Returns the promotion's outcome. `folder` is the project's, on the machine that runs this."""
     prepare_for_training()

@@ -26,8 +26,8 @@ for command in (
     project_commands.ui,
 ):
     app.command()(command)
-for command in (project_commands.link_code, project_commands.stage):
-    app.command(hidden=True)(command)
+app.command(hidden=True)(project_commands.link_code)
+app.command(hidden=True)(project_commands.stage)
 
 
 def main() -> None:

@@ -1,6 +1,9 @@
 """What every process that trains, schedules or logs needs before it imports its libraries."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 from pipeline_core.errors import ProjectError
@@ -30,3 +33,14 @@ def prepare_for_training() -> None:
             )
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """The collector finds nothing among new modules, and searching them takes seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

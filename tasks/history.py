@@ -125,6 +125,7 @@ class History:
 
     def _run(self, title: str, tags: dict[str, str]) -> Iterator[Record]:
         group = self._group(tags)
+        title = f"{title} {time.strftime('%m-%d %H:%M')}"  # Or a chart's curves would share a name.
         run = self.client.create_run(
             self.experiment_id, tags=tags | {"mlflow.parentRunId": group}, run_name=title
         )
@@ -162,7 +163,7 @@ class History:
     def _settle(self, group: str) -> None:
         """No process outlives `dvc repro`, so each stage leaves the group's status as it stands."""
         latest = {
-            run.info.run_name: run.info.status
+            run.data.tags["stage"]: run.info.status
             for run in reversed(self.find(**{"mlflow.parentRunId": group}))
         }
         worst = next(s for s in ("RUNNING", "KILLED", "FAILED", "FINISHED") if s in latest.values())

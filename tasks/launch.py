@@ -7,7 +7,7 @@ import sys
 from pipeline_core.params import load_params
 from pipeline_core.project import Project
 from tasks.code_links import link_code
-from tasks.history import History
+from tasks.environment import quick_imports
 from tasks.inputs import Inputs
 from tasks.lifetime import end_with_starters
 from tasks.stage import Stage
@@ -26,12 +26,16 @@ def run_stage(name: str, profile: str) -> None:
     if name in TRAINING_STAGES and params.processes > 1 and not under_torchrun:
         _become_torchrun(name, profile, params.processes)
     end_with_starters()
-    main = importlib.import_module(f"tasks.{name}").main
+    with quick_imports():
+        main = importlib.import_module(f"tasks.{name}").main
     if under_torchrun and os.environ["RANK"] != "0":
         main(Stage(project, params, inputs))
         return
 
-    history = History(project, params.name)
+    with quick_imports():
+        from tasks.history import History
+
+        history = History(project, params.name)
     tags = {"stage": name, "profile": profile, "inputs": inputs.fingerprint, "code": inputs.code}
     tags |= {f"in.{_tag_name(path)}": content for path, content in inputs.data.items()}
     with witnessed(params.name), history.run(name, tags) as record:

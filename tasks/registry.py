@@ -61,7 +61,9 @@ class Registry:
     def downloaded(self, version: ModelVersion) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             yield next(
-                Path(self.client.download_artifacts(version.run_id, "model/data", folder)).iterdir()
+                Path(
+                    self.client.download_artifacts(str(version.run_id), "model/data", folder)
+                ).iterdir()
             )
 
     def _create(self, bundle: Path, record: Record) -> ModelVersion:

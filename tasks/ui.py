@@ -15,7 +15,8 @@ def serve_history(project: Project, params: Params, port: int) -> None:
     if history.server:
         say(f"The history is on {history.server}, as MLFLOW_TRACKING_URI says.")
         return
-    say(f"MLflow: http://127.0.0.1:{port}/#/experiments/{history.experiment_id}/runs")
+    page = f"#/experiments/{history.experiment_id}/runs?workflowType=machine_learning"
+    say(f"MLflow: http://127.0.0.1:{port}/{page}")
     # One worker and no job runner: the defaults take gigabytes.
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     options = ["--backend-store-uri", history.uri, "--host", "127.0.0.1", "--port", str(port)]

@@ -3,6 +3,7 @@ import pytest
 import safetensors.torch
 import timm
 import torch
+from support import REPOSITORY
 
 from pipeline_core.errors import ParamsError, TrainingError
 from pipeline_core.learn import export
@@ -10,8 +11,10 @@ from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.fit import Session
 from pipeline_core.learn.common.weights import Start, save_weights
 from pipeline_core.learn.homonav.training import new_homonav, train_homonav
+from pipeline_core.learn.keypoints import network as keypoint_network
 from pipeline_core.learn.keypoints.network import KeypointNet
 from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
+from pipeline_core.params import load_params
 from pipeline_core.shards import read_rows
 from pipeline_core.synthesis.sets import Synthesizer
 
@@ -51,6 +54,15 @@ def test_training_lowers_the_keypoints_held_out_error(params, sets, arrow):
     rows, held_out = sets("keypoints_stage1"), sets("keypoints_test")
     train_keypoints(network, [arrow], rows, held_out, schedule, session)
     assert errors[-1] < min(0.15, 0.5 * errors[0])
+
+
+def test_coordinates_stay_in_full_precision_under_autocast(monkeypatch):
+    monkeypatch.setattr(keypoint_network, "mixed_precision", lambda _: torch.autocast("cpu"))
+    full = load_params(REPOSITORY / "params.yaml", "full").keypoints_stage1
+    keypoints = KeypointNet(full, 1)(
+        torch.zeros(2, 64, 64, dtype=torch.uint8), torch.tensor([0, 0])
+    )
+    assert (keypoints.dtype, keypoints.shape) == (torch.float32, (2, 3, 2))
 
 
 def test_a_backbone_comes_from_the_named_folder_or_not_at_all(tmp_path, params):

@@ -41,11 +41,8 @@ def _pick(wanted: str) -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """bfloat16 where the hardware has it. Geometry and last layers must stay outside."""
-    if device.type == "cuda":
-        helps = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        helps = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    """bfloat16 for training on a GPU that has it. Geometry and last layers must stay outside."""
+    helps = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     if helps and torch.is_grad_enabled():
         return torch.autocast(device.type, torch.bfloat16)
     return nullcontext()
