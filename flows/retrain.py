@@ -31,7 +31,7 @@ from tasks.lifetime import FLOW_PID
 from tasks.promotion import promote_if_no_worse
 from tasks.warm_start import declare_start
 
-# With fewer cores than this each, stages side by side are slower than one after another.
+# A stage keeps the threads that it starts with, so sharing few cores would slow the longest one.
 CORES_PER_STAGE = 4
 
 

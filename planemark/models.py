@@ -27,7 +27,10 @@ def open_aligner(
         )
     if model:
         return _named(model, [], threads)
-    project = Project.here()
+    try:
+        project = Project.here()
+    except ProjectError as error:
+        raise ProjectError(f"{error} Or give --model DIR or --reference FILE.") from error
     return _with_unlearnt(_current(project), read_sources(project.targets), threads)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from mlflow.entities.model_registry import ModelVersion
 
 from pipeline_core.bundle import read_bundle
-from pipeline_core.errors import FormatError
+from pipeline_core.errors import FormatError, ProjectError, TrainingError
 from pipeline_core.evaluate.gate import Decision, challenge
 from pipeline_core.files import files_under, fingerprint, whole_folder
 from pipeline_core.params import Params
@@ -15,13 +15,14 @@ from pipeline_core.project import Project
 from pipeline_core.targets.labelled import read_labelled_set
 from tasks.history import History, Record
 from tasks.registry import CHAMPION, Registry
-from tasks.tools import track
+from tasks.tools import DVC, call, track
 
 OVERRULED = "overruled"
 
 
 def promote_if_no_worse(project: Project, params: Params) -> Decision:
     """Judge models/bundle. The folder models/champion is the truth, and the alias follows it."""
+    _restore_champion(project)
     registry = Registry(History(project, params.name))
     version, has_champion = registry.version_of(project.bundle), project.champion.exists()
     if has_champion and fingerprint(project.champion) == fingerprint(project.bundle):
@@ -60,6 +61,19 @@ def promote_by_hand(project: Project, params: Params, wanted: str) -> str:
             _crown(project, registry, version, bundle)
         _log(registry, record, version, Decision(True, "chosen by hand"))
     return str(version.version)
+
+
+def _restore_champion(project: Project) -> None:
+    """A champion that is tracked but absent must not be taken for none, and replaced unjudged."""
+    pointer = project.champion.with_suffix(".dvc")
+    if pointer.exists() and not project.champion.exists():
+        try:
+            call(project, *DVC, "checkout", pointer)
+        except TrainingError as error:
+            raise ProjectError(
+                f"{pointer} names a champion that is not here, so the new model cannot be judged. "
+                "Run `dvc pull`, or delete that file to start without one."
+            ) from error
 
 
 def _is_whole(folder: Path) -> bool:

@@ -1,13 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from pipeline_core.evaluate.examples import Example, Truth
+from pipeline_core.evaluate.examples import Example, Truth, labelled_examples
 from pipeline_core.evaluate.gate import Scorecard, decide
 from pipeline_core.evaluate.keypoints import reconstruction_error, score_keypoints
 from pipeline_core.evaluate.metrics import Answer, Results, outcome, size_error
 from pipeline_core.geometry import box_corners, shift, stretch
 from pipeline_core.images import encode
 from pipeline_core.shards import Row
+from pipeline_core.targets.labelled import LabelledPhoto, LabelledSet, LabelledTarget
 from pipeline_core.targets.template import Template
 
 SQUARE = box_corners(0, 0, 100, 100)
@@ -28,6 +31,13 @@ def test_misses_count_and_strays_are_wrong():
     ]
     summary = Results([outcome(holds_a, given) for given in answers]).summary
     assert (summary["found"], summary["auc"], summary["wrong"]) == (50, pytest.approx(45), 3)
+
+
+def test_a_target_that_a_set_does_not_list_is_not_wrong_in_its_photos(astronaut, coffee):
+    listed = [LabelledTarget(name="coffee", reference="a.jpg")]
+    labelled = LabelledSet(Path(), listed, [LabelledPhoto(file="b.jpg", target=None)])
+    (example,) = labelled_examples(labelled, [astronaut, coffee])
+    assert outcome(example, [Answer("astronaut", SQUARE), Answer("coffee", SQUARE)]).wrong == 1
 
 
 def test_are_is_the_squared_error_inside_the_warped_mask():

@@ -41,7 +41,9 @@ def scene_examples(rows: Iterable[Row], targets: Sequence[Target]) -> Iterator[E
         yield Example(f"scene {index}", partial(decode, row.encoded), truths)
 
 
-def labelled_examples(labelled: LabelledSet) -> Iterator[Example]:
+def labelled_examples(labelled: LabelledSet, sought: Sequence[Target]) -> Iterator[Example]:
+    """The set says nothing of `sought` targets that it does not list, so they may be found."""
+    unlisted = {target.name for target in sought} - {target.name for target in labelled.targets}
     rough = {target.name for target in labelled.targets if target.rough}
     by_file = defaultdict(list)
     for photo in labelled.photos:
@@ -50,5 +52,5 @@ def labelled_examples(labelled: LabelledSet) -> Iterator[Example]:
         truths = [
             Truth(p.target, np.array(p.corners), p.target in rough) for p in photos if p.target
         ]
-        also = frozenset(name for photo in photos for name in photo.also)
+        also = frozenset(name for photo in photos for name in photo.also) | unlisted
         yield Example(str(file), partial(read_rgb, labelled.folder / file), truths, also)

@@ -60,7 +60,9 @@ def scorecard(
     if of_kind(bundle.targets, "photo"):
         method = {"": planemark(Aligner(bundle, threads=1))}
         tests = [("frozen scenes", scene_examples(scenes, of_kind(candidate.targets, "photo")))]
-        tests += [("labelled photos", labelled_examples(photos)) for photos in labelled]
+        tests += [
+            ("labelled photos", labelled_examples(photos, bundle.targets)) for photos in labelled
+        ]
         for test, examples in tests:
             results = run_methods(method, examples)[""]
             card.add(test, results)

@@ -1,7 +1,6 @@
 """Planemark and its peers, in the forms that the scorers take."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -42,9 +41,7 @@ def score_labelled_set(aligner: Aligner, labelled: LabelledSet) -> dict[str, dic
     if not labelled.photos:
         raise FormatError(f"The set in {labelled.folder} lists no photos. Add them under `photos`.")
     targets = [render_target(source) for source in labelled.sources]
-    # The model may know targets of which the set says nothing.
-    others = frozenset(t.name for t in aligner.targets) - {target.name for target in targets}
-    examples = [replace(e, also=e.also | others) for e in labelled_examples(labelled)]
+    examples = labelled_examples(labelled, aligner.targets)
     return {
         method: {key: round(value, 2) for key, value in results.summary.items()}
         for method, results in run_methods(

@@ -1,9 +1,12 @@
 import json
+import shutil
 
 import pytest
 from support import REPOSITORY, TILTED, save_visit
 
+from pipeline_core.errors import ProjectError
 from pipeline_core.files import fingerprint
+from tasks.promotion import promote_if_no_worse
 
 pytestmark = pytest.mark.ops
 
@@ -33,6 +36,18 @@ def test_a_damaged_candidate_is_refused_and_the_champion_still_serves(trained):
     assert fingerprint(trained.project.champion) == champion
     assert int(trained.registry.get("champion").version) == 1
     assert "up to date" in trained.dvc("status").stdout
+
+
+def test_a_champion_that_is_tracked_but_absent_is_not_replaced_unjudged(trained):
+    champion = fingerprint(trained.project.champion)
+    shutil.rmtree(trained.project.champion)
+    assert not promote_if_no_worse(trained.project, trained.params).promote
+    assert fingerprint(trained.project.champion) == champion
+
+    shutil.rmtree(trained.project.champion)
+    shutil.rmtree(trained.root / ".dvc/cache")
+    with pytest.raises(ProjectError, match="dvc pull"):
+        promote_if_no_worse(trained.project, trained.params)
 
 
 def test_a_new_target_starts_from_the_champion_and_a_rollback_holds(trained):
