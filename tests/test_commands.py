@@ -10,6 +10,10 @@ import pytest
 from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, free_port, ground, save_visit
 
+from pipeline_core.params import load_params
+from pipeline_core.typed_files import set_yaml_value
+from tasks import scaffold
+
 ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"
 
 
@@ -96,6 +100,15 @@ def test_a_server_that_is_down_is_named(empty, variable):
     done = empty.planemark("run" if "PREFECT" in variable else "ui", status=None)
     (line,) = done.stderr.splitlines()
     assert variable in line
+
+
+def test_a_new_project_inherits_no_run_of_the_checkout(tmp_path, monkeypatch):
+    template = shutil.copytree(scaffold.TEMPLATE, tmp_path / "template")
+    set_yaml_value(template / "params.yaml", ["profile"], "smoke")
+    set_yaml_value(template / "params.yaml", ["warm_start", "weights"], "w" + "0" * 16)
+    monkeypatch.setattr(scaffold, "TEMPLATE", template)
+    params = load_params(scaffold.create_project(tmp_path / "new", examples=False).params)
+    assert (params.profile, params.warm_start.weights) == ("quick", "")
 
 
 def test_aligning_imports_no_training_library(empty, photos):
