@@ -23,6 +23,7 @@ class Thresholds:
 
     least_agreement: float = 0.35
     least_patches: int = 12
+    least_share_of_whole: float = 0.25  # Of all patches, in frame or not.
     least_spread: float = 0.55
     least_colour_match: float = 0.2
     most_relative_error: float = 0.03

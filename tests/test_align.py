@@ -78,6 +78,14 @@ def test_a_look_alike_with_the_same_banner_is_uncertain(astronaut, coffee):
     assert verdict_on(look_alike, astronaut) == "uncertain"
 
 
+@pytest.mark.parametrize(("left", "verdict"), [(560, "aligned"), (715, "uncertain")])
+def test_a_sliver_at_the_frames_edge_is_uncertain(astronaut, left, verdict):
+    true_xy = box_corners(left, 100, left + 400, 500)
+    photo = Pyramid(pasted(astronaut.image, true_xy))
+    fit = REFINER.refine(photo, guess_at(astronaut, true_xy))
+    assert judge(fit, photo, Thresholds()).verdict == verdict
+
+
 def test_other_colours_are_uncertain_but_a_cast_or_none_is_not(astronaut):
     assert verdict_on(astronaut.image[..., ::-1].copy(), astronaut) == "uncertain"
     assert verdict_on(np.uint8(astronaut.image * (0.5, 0.7, 1)), astronaut) == "aligned"

@@ -1,6 +1,6 @@
 """Measure a photo target's pose against the reference itself, from coarse to fine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
@@ -31,6 +31,7 @@ class Fit:
     # For each patch of the judged level that is in frame: where on the target, and if it agrees.
     unit_xy: Array
     agrees: Array
+    share_in_frame: float
     error_px: float
 
 
@@ -72,9 +73,10 @@ class TextureRefiner:
             pose, agrees, error_px = step
             if fit is None:
                 unit_xy = (tracks.patches.points_xy + 0.5) / size_wh(tracks.patches.image)
-                fit = Fit(pose, unit_xy[tracks.in_frame], agrees[tracks.in_frame], error_px)
+                seen = tracks.in_frame
+                fit = Fit(pose, unit_xy[seen], agrees[seen], float(seen.mean()), error_px)
             elif error_px < fit.error_px:  # In a blurred photo, a finer level sees only noise.
-                fit = Fit(pose, fit.unit_xy, fit.agrees, error_px)
+                fit = replace(fit, pose=pose, error_px=error_px)
         return fit
 
     def _track(self, photo: Pyramid, pose: Guess, level: int, reach: int) -> _Tracks:

@@ -34,7 +34,8 @@ def _doubt(fit: Fit, photo: Pyramid, agreement: float, thresholds: Thresholds) -
         return "only one part matches: it is mostly hidden, or a look-alike"
     if colour_match(fit, photo) < thresholds.least_colour_match:
         return "its pattern matches but its colours do not: it may be another edition"
-    if fit.error_px > thresholds.most_relative_error * extent(fit.pose.corners_xy):
+    is_sliver = agreement * fit.share_in_frame < thresholds.least_share_of_whole
+    if is_sliver or fit.error_px > thresholds.most_relative_error * extent(fit.pose.corners_xy):
         return "too little of it is in view to fix its corners"
     return None
 
