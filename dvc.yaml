@@ -36,6 +36,7 @@ stages:
       - ${code}/pipeline_core/targets
     outs:
       - data/shards/backgrounds
+      - data/shards/roads
       - data/shards/keypoints_stage1
       - data/shards/keypoints_stage2
       - data/shards/keypoints_validation
@@ -86,6 +87,7 @@ stages:
     deps:
       - data/references
       - data/shards/backgrounds
+      - data/shards/roads
       - data/shards/validation_scenes
       - ${code}/tasks/homonav.py
       - ${code}/pipeline_core/geometry.py
@@ -93,9 +95,23 @@ stages:
       - ${code}/pipeline_core/params.py
       - ${code}/pipeline_core/targets
       - ${code}/pipeline_core/synthesis/poses.py
+      - ${code}/pipeline_core/align/cells.py
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/homonav
     outs: [models/homonav]
+
+  pairs:
+    cmd: planemark stage pairs ${profile}
+    params: [seed, processes, backbone_folder, pair_photos, pairs, "profiles.${profile}.pairs"]
+    deps:
+      - ${pair_photos}
+      - ${code}/linked
+      - ${code}/tasks/pairs.py
+      - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/match
+      - ${code}/pipeline_core/learn/common
+      - ${code}/pipeline_core/learn/pairs
+    outs: [models/pairs]
 
   bundle:
     cmd: planemark stage bundle ${profile}
@@ -115,6 +131,8 @@ stages:
     params: [evaluate]
     deps:
       - models/bundle
+      - models/pairs
+      - labelled
       - data/shards/keypoints_test
       - data/shards/test_scenes
       - ${code}/tasks/evaluate.py
@@ -123,7 +141,7 @@ stages:
       - reports/report.html
       - reports/error_curves.csv
       - reports/homonav_curves.csv
-    metrics: [reports/metrics.json]
+    metrics: [reports/metrics.json, reports/times.json]
 
 plots:
   - Photo targets:

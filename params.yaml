@@ -3,6 +3,7 @@ name: planemark            # of the MLflow experiment and the registered model
 profile: quick
 seed: 0
 backgrounds: backgrounds   # a folder of photos that do not show your targets
+pair_photos: backgrounds   # a folder of any photos, for the pair regressor
 backbone_folder: null      # a folder of NAME.safetensors, instead of the Hugging Face hub
 processes: 1               # above 1, training runs under torchrun
 
@@ -39,19 +40,31 @@ synthesize:
     translation: 0.05
     shear_degrees: 10
     geometric_share: 0.95
+    part_share: 1
     photometric_share: 0.3
+    solarize_share: 0
+    elastic_share: 0
+    worn_share: 0.25
   scenes:
     size: [0.15, 0.7]
     least_squash: 0.5
     keystone: 0.25
     occlusion: 0.4
+    dashcam: 0.3
+    wear: 0.7
     no_target: 0.15
 
 keypoints_stage1:
   keypoints: 3
+  head: light
+  objective: repaired
+  dropout: 0
   backbone_rate_share: 0.5
   warmup_share: 0.1
   weight_decay: 0.01
+  optimizer: muon
+  decay: linear
+  patience: null
   losses:   # each weight is [at the first step, at the last]
     equivariance: [1, 10]
     peakiness: [0, 3]
@@ -60,11 +73,21 @@ keypoints_stage1:
     spread: [0.15, 0.15]
     repulsion: [1, 1]
     reprojection: [0, 0]
+  printed_losses:   # with objective: printed
+    equivariance_rotation: 0.1
+    equivariance_affine: 0.1
+    mask: 0.3
+    peakiness: 0.2
+    repulsion: 0.3
+    reprojection: 0
 
 keypoints_stage2:
   backbone_rate_share: 0.5
   warmup_share: 0.05
   weight_decay: 0.01
+  optimizer: muon
+  decay: linear
+  patience: null
   losses:
     equivariance: [10, 10]
     peakiness: [3, 3]
@@ -73,27 +96,70 @@ keypoints_stage2:
     spread: [0.15, 0.15]
     repulsion: [1, 1]
     reprojection: [20, 20]
+  printed_losses:
+    equivariance_rotation: 0
+    equivariance_affine: 0.1
+    mask: 0
+    peakiness: 0.5
+    repulsion: 0
+    reprojection: 0.4
 
 homonav:
   head: dense
   lattice: 6
+  input_width: null
+  steps_for_targets: 8
   backbone_rate_share: 0.5
   warmup_share: 0.05
   weight_decay: 0.02
+  optimizer: muon
+  decay: linear
+  patience: null
+  grid:
+    neck: straight
+    neighbourhood: 8
+    background_weight: 0.1
+    offset_weight: 5
+    keypoint_confidence_weight: 1
+    sample_confidence_weight: 1
+  fine_tuning:   # a copy for each target, which makes its second pass
+    steps: 0
+    learning_rate: 0.00001
   views:
     size: [0.14, 1.5]
     least_squash: 0.45
     keystone: 0.3
     occlusion: 0.4
+    dashcam: 0.45
+    wear: 0.6
     no_target: 0.05
     stable_warp: 0.2
     surroundings: 0.5
+    several: true
+
+pairs:
+  method: fit
+  # The rest is for method: regressor.
+  matching: correlation
+  transforms: [affine, homography, spline]
+  warping: descriptors
+  most_photos: 20000
+  steps: 1000
+  batch_size: 16
+  learning_rate: 0.001
+  backbone_rate_share: 0
+  warmup_share: 0.05
+  weight_decay: 0.01
+  optimizer: muon
+  decay: linear
+  patience: null
 
 bundle:
   search_sides: [384, 768, 192]
 
 evaluate:
   worst_cases: 8
+  augmented_per_photo: 1
 
 # The chosen profile is laid over the sections above.
 profiles:
@@ -124,6 +190,9 @@ profiles:
       steps: 20
       batch_size: 8
       learning_rate: 0.004
+    pairs:
+      backbone: mobilenetv4_conv_small.e2400_r224_in1k
+      input_side: 176
 
   quick:   # a useful model on two CPU cores
     synthesize:
@@ -152,6 +221,9 @@ profiles:
       steps: 2400
       batch_size: 16
       learning_rate: 0.005
+    pairs:
+      backbone: vit_small_patch14_reg4_dinov2.lvd142m
+      input_side: 420
 
   full:   # for a GPU
     synthesize:
@@ -180,3 +252,78 @@ profiles:
       steps: 8000
       batch_size: 128
       learning_rate: 0.006
+    pairs:
+      backbone: vit_small_patch14_reg4_dinov2.lvd142m
+      input_side: 420
+
+  paper:   # the published networks, losses and schedules: days on a GPU
+    synthesize:
+      stage1_per_shape: 2000
+      stage2_per_shape: 500
+      test_per_shape: 500
+      backgrounds: 4000
+      validation_scenes: 200
+      test_scenes_per_target: 87
+      scene_side: 1024
+      templates:
+        geometric_share: 0.8
+        part_share: 0.7
+        photometric_share: 0.7
+        solarize_share: 0.7
+        elastic_share: 0.7
+        worn_share: 0
+    keypoints_stage1:
+      backbone: vgg16.tv_in1k
+      head: table1
+      objective: printed
+      dropout: 0.5
+      input_side: 224
+      width: 256
+      steps: 93750   # 300 epochs of five shapes
+      batch_size: 32
+      learning_rate: 0.0001
+      backbone_rate_share: 1
+      warmup_share: 0
+      weight_decay: 0
+      optimizer: adam
+      decay: none
+    keypoints_stage2:
+      steps: 23500
+      patience: 400   # five epochs
+      batch_size: 32
+      learning_rate: 0.00001
+      backbone_rate_share: 1
+      warmup_share: 0
+      weight_decay: 0
+      optimizer: adam
+      decay: none
+    homonav:
+      backbone: resnet18.tv_in1k
+      head: grid
+      input_side: 256
+      input_width: 384
+      width: 1024
+      steps: 300000
+      steps_for_targets: null
+      batch_size: 64
+      learning_rate: 0.001
+      backbone_rate_share: 0.1
+      warmup_share: 0.005
+      weight_decay: 0
+      optimizer: adam
+      decay: cosine
+      views:
+        size: [0.13, 1.1]
+        no_target: 0
+        stable_warp: 0.3
+        several: false
+    pairs:
+      method: regressor
+      backbone: vgg16.tv_in1k
+      input_side: 240
+      warping: pixels
+      steps: 25000   # 20 epochs of 20,000 pairs
+      warmup_share: 0
+      weight_decay: 0
+      optimizer: adam
+      decay: none

@@ -5,14 +5,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline_core.errors import FormatError
-from pipeline_core.files import fingerprint, read_json, require_format, write_json
+from pipeline_core.manifest import reading_manifest, write_manifest
 from pipeline_core.targets.target import Target, load_targets, save_targets
 
 FORMAT = 1
-MANIFEST = "manifest.json"
 TARGETS = "targets"
 LOCATOR = "homonav.onnx"
+SPECIALISTS = "specialists"
 KEYPOINTS = "keypoints.onnx"
 WEIGHTS = "weights"
 
@@ -43,6 +42,7 @@ class InputSides:
 class Bundle:
     folder: Path
     targets: list[Target]
+    head: str
     sides: InputSides
     thresholds: Thresholds
     made_from: Mapping[str, Any]
@@ -51,35 +51,17 @@ class Bundle:
 def write_bundle(bundle: Bundle) -> None:
     """Complete a folder that holds the exported networks already."""
     save_targets(bundle.targets, bundle.folder / TARGETS)
-    manifest = {
-        "format": FORMAT,
+    content = {
+        "head": bundle.head,
         "sides": asdict(bundle.sides),
         "thresholds": asdict(bundle.thresholds),
         "made_from": bundle.made_from,
-        "contents": {path.name: fingerprint(path) for path in sorted(bundle.folder.iterdir())},
     }
-    write_json(bundle.folder / MANIFEST, manifest)
+    write_manifest(bundle.folder, FORMAT, content)
 
 
 def read_bundle(folder: Path) -> Bundle:
-    if not (folder / MANIFEST).is_file():
-        raise FormatError(
-            f"{folder} is not a model: it has no {MANIFEST}. Train one with `planemark run`."
-        )
-    manifest = read_json(folder / MANIFEST)
-    try:
-        require_format(folder, manifest["format"], FORMAT)
+    with reading_manifest(folder, FORMAT, "sides") as manifest:
         sides, thresholds = InputSides(**manifest["sides"]), Thresholds(**manifest["thresholds"])
-        contents, made_from = dict(manifest["contents"]), manifest["made_from"]
-    except (KeyError, TypeError, ValueError) as error:
-        raise _damaged(folder / MANIFEST) from error
-    for name, expected in contents.items():
-        if not (folder / name).exists() or fingerprint(folder / name) != expected:
-            raise _damaged(folder / name)
-    return Bundle(folder, load_targets(folder / TARGETS), sides, thresholds, made_from)
-
-
-def _damaged(path: Path) -> FormatError:
-    return FormatError(
-        f"{path} is missing or damaged. Copy the model again, or run `dvc checkout --force`."
-    )
+        head, made_from = manifest["head"], manifest["made_from"]
+    return Bundle(folder, load_targets(folder / TARGETS), head, sides, thresholds, made_from)

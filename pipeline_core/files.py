@@ -6,12 +6,14 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pipeline_core.errors import FormatError
+from pipeline_core.errors import FormatError, ProjectError
+
+RESULTS_MARK = ".planemark-results"
 
 
 @contextmanager
@@ -56,6 +58,17 @@ def _exchange(first: Path, second: Path) -> None:
         aside.rename(first)
 
 
+def claim_folder(folder: Path, names: Iterable[str]) -> None:
+    """Make ready to write `names` in a folder, unless they are there and are not ours."""
+    mark, wanted = folder / RESULTS_MARK, set(names)
+    ours = set(mark.read_text("utf-8").splitlines()) if mark.exists() else set()
+    for name in sorted(wanted - ours):
+        if (folder / name).exists():
+            raise ProjectError(f"{folder / name} is not Planemark's. Give another --out folder.")
+    with whole_file(mark) as partial:
+        partial.write_text("\n".join(sorted(ours | wanted)), "utf-8")
+
+
 def files_under(folder: Path) -> list[Path]:
     """Every file at any depth, in a fixed order, except hidden ones and Python's caches."""
     found: list[Path] = []
@@ -63,6 +76,10 @@ def files_under(folder: Path) -> list[Path]:
         folders[:] = [n for n in folders if not n.startswith(".") and n != "__pycache__"]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(found)
+
+
+def files_named(folder: Path, name: str) -> list[Path]:
+    return [path for path in files_under(folder) if path.name.lower() == name]
 
 
 def fingerprint(path: Path) -> str:

@@ -11,7 +11,7 @@ from pipeline_core.errors import ParamsError
 from pipeline_core.typed_files import Key, Strict, dotted, read_yaml, suggestion, validate
 
 # dvc.yaml watches only these inside a profile, so no other may be set there.
-PROFILE_SECTIONS = ["synthesize", "keypoints_stage1", "keypoints_stage2", "homonav"]
+PROFILE_SECTIONS = ["synthesize", "keypoints_stage1", "keypoints_stage2", "homonav", "pairs"]
 
 
 def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
@@ -32,6 +32,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Span = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ascending)]
 NetworkSide = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
 Ramp = tuple[NonNegativeFloat, NonNegativeFloat]
+Matching = Literal["correlation", "concatenation", "subtraction"]
 
 
 class Compute(Strict):
@@ -66,6 +67,8 @@ class Poses(Strict):
     least_squash: Annotated[float, Field(gt=0, le=1)]
     keystone: Annotated[float, Field(ge=0, le=0.5)]
     occlusion: Share
+    dashcam: Share
+    wear: Share
     no_target: Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -75,7 +78,11 @@ class TemplateViews(Strict):
     translation: Annotated[float, Field(ge=0, le=0.5)]
     shear_degrees: Annotated[float, Field(ge=0, le=45)]
     geometric_share: Share
+    part_share: Share
     photometric_share: Share
+    solarize_share: Share
+    elastic_share: Share
+    worn_share: Share
 
 
 class Synthesize(Strict):
@@ -99,6 +106,9 @@ class Schedule(Strict):
     backbone_rate_share: Share
     warmup_share: Annotated[float, Field(ge=0, lt=1)]
     weight_decay: Share
+    optimizer: Literal["muon", "adam"]
+    decay: Literal["linear", "cosine", "none"]
+    patience: Count | None
 
 
 class KeypointLosses(Strict):
@@ -113,12 +123,25 @@ class KeypointLosses(Strict):
     reprojection: Ramp
 
 
+class PrintedLosses(Strict):
+    equivariance_rotation: NonNegativeFloat
+    equivariance_affine: NonNegativeFloat
+    mask: NonNegativeFloat
+    peakiness: NonNegativeFloat
+    repulsion: NonNegativeFloat
+    reprojection: NonNegativeFloat
+
+
 class KeypointTraining(Schedule):
     losses: KeypointLosses
+    printed_losses: PrintedLosses
 
 
 class KeypointsStage1(KeypointTraining):
     backbone: str
+    head: Literal["light", "table1"]
+    objective: Literal["repaired", "printed"]
+    dropout: Annotated[float, Field(ge=0, lt=1)]
     keypoints: Annotated[int, Field(ge=3, le=32)]
     input_side: NetworkSide
     width: Count
@@ -127,19 +150,51 @@ class KeypointsStage1(KeypointTraining):
 class Views(Poses):
     stable_warp: Share
     surroundings: Share
+    several: bool
+
+
+class Grid(Strict):
+    neck: Literal["straight", "pooled", "multi_resolution"]
+    neighbourhood: Literal[0, 4, 8]
+    background_weight: Share
+    offset_weight: NonNegativeFloat
+    keypoint_confidence_weight: NonNegativeFloat
+    sample_confidence_weight: NonNegativeFloat
+
+
+class FineTuning(Strict):
+    steps: Annotated[int, Field(strict=True, ge=0)]
+    learning_rate: Annotated[float, Field(gt=0, le=1)]
 
 
 class HomoNav(Schedule):
     backbone: str
-    head: Literal["dense"]
+    head: Literal["dense", "grid"]
     input_side: NetworkSide
+    input_width: NetworkSide | None
+    steps_for_targets: Count | None
     width: Count
     lattice: Annotated[int, Field(ge=2, le=16)]
+    grid: Grid
     views: Views
+    fine_tuning: FineTuning
 
     def for_targets(self, count: int) -> Self:
-        """`steps` is for eight targets, and grows with the cube root of their number."""
-        return self.model_copy(update={"steps": math.ceil(self.steps * (count / 8) ** (1 / 3))})
+        """The steps grow with the cube root of the number of targets."""
+        growth = (count / (self.steps_for_targets or count)) ** (1 / 3)
+        return self.model_copy(update={"steps": math.ceil(self.steps * growth)})
+
+
+class Pairs(Schedule):
+    method: Literal["fit", "regressor"]
+    backbone: str
+    input_side: Annotated[int, Field(ge=64, le=1024)]
+    matching: Matching
+    transforms: Annotated[
+        tuple[Literal["affine", "homography", "spline"], ...], Field(min_length=1)
+    ]
+    warping: Literal["pixels", "descriptors"]
+    most_photos: Annotated[int, Field(strict=True, ge=2)]
 
 
 class BundleParams(Strict):
@@ -148,6 +203,7 @@ class BundleParams(Strict):
 
 class Evaluate(Strict):
     worst_cases: Count
+    augmented_per_photo: Count
 
 
 class Params(Strict):
@@ -157,6 +213,7 @@ class Params(Strict):
     profile: str
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)]
     backgrounds: Path
+    pair_photos: Path
     backbone_folder: Path | None
     processes: Annotated[int, Field(strict=True, ge=1, le=64)]
     warm_start: WarmStart
@@ -167,6 +224,7 @@ class Params(Strict):
     keypoints_stage1: KeypointsStage1
     keypoints_stage2: KeypointTraining
     homonav: HomoNav
+    pairs: Pairs
     bundle: BundleParams
     evaluate: Evaluate
 

@@ -50,6 +50,10 @@ class Project:
         return self.models / "bundle"
 
     @property
+    def pairs(self) -> Path:
+        return self.models / "pairs"
+
+    @property
     def champion(self) -> Path:
         return self.models / "champion"
 

@@ -1,13 +1,14 @@
 """Files that people type: read into strict models, with errors that name the key."""
 
 import difflib
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, RootModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -20,6 +21,17 @@ Key = tuple[str | int, ...]
 
 class Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or UTF-16 as Windows saves it. Other encodings cannot be told apart."""
+    try:
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise FormatError(f"{path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{path} is not in UTF-8. Save it again with that encoding.") from error
 
 
 def read_yaml(path: Path) -> Any:
@@ -53,6 +65,14 @@ def set_yaml_value(path: Path, key: list[str | int], value: str) -> None:
             editor.dump(document, partial)
 
 
+def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        is_nested = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if is_nested else {f"{prefix}{key}": value}
+    return flat
+
+
 def dotted(key: Key) -> str:
     return ".".join(map(str, key))
 
@@ -83,6 +103,8 @@ def suggestion(typed: str, known: list[str]) -> str:
 
 
 def _keys_at(model: Any, key: Key) -> list[str]:
+    model = model.model_fields["root"].annotation if issubclass(model, RootModel) else model
     for part in key:
-        model = model.model_fields[part].annotation
+        # Inside a dict or a list, the last type argument is that of the items.
+        model = get_args(model)[-1] if get_args(model) else model.model_fields[part].annotation
     return list(model.model_fields)

@@ -10,13 +10,23 @@ if TYPE_CHECKING:
     from pipeline_core.align.aligner import Aligner
     from pipeline_core.align.alignment import Alignment
     from pipeline_core.errors import PlanemarkError
+    from pipeline_core.match.matcher import Matcher
+    from pipeline_core.match.result import Match
+    from planemark.matching import match
 
-__all__ = ["Aligner", "Alignment", "PlanemarkError"]
-_HOMES = {"Aligner": "align.aligner", "Alignment": "align.alignment", "PlanemarkError": "errors"}
+__all__ = ["Aligner", "Alignment", "Match", "Matcher", "PlanemarkError", "match"]
+_HOMES = {
+    "Aligner": "pipeline_core.align.aligner",
+    "Alignment": "pipeline_core.align.alignment",
+    "Match": "pipeline_core.match.result",
+    "Matcher": "pipeline_core.match.matcher",
+    "PlanemarkError": "pipeline_core.errors",
+    "match": "planemark.matching",
+}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `planemark --help` does not wait for OpenCV.
     if name not in _HOMES:
         raise AttributeError(f"module 'planemark' has no attribute {name!r}")
-    return getattr(import_module(f"pipeline_core.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline_core.align.aligner import Aligner
-from pipeline_core.bundle import MANIFEST, Bundle, read_bundle
+from pipeline_core.bundle import Bundle, read_bundle
 from pipeline_core.console import say
 from pipeline_core.errors import ProjectError
+from pipeline_core.manifest import MANIFEST
 from pipeline_core.project import Project
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.sources import Notes, read_sources

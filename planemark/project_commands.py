@@ -63,6 +63,21 @@ def run(
     run_once(Project.here(), profile)
 
 
+def table(
+    name: Annotated[str, Argument(help="From experiments.yaml: keypoints, homonav or pairs.")],
+    profile: Annotated[str, Option(help="The profile to vary.")] = "paper",
+    changes: Annotated[
+        list[str] | None, Option("--set", "-S", metavar="KEY=VALUE", help="For every variant.")
+    ] = None,
+    only: Annotated[list[str] | None, Option(metavar="VARIANT", help="Skip the others.")] = None,
+) -> None:
+    """Run a paper's grid and ablations as DVC experiments, and write its table."""
+    prepare_for_training()
+    from flows.tables import make_table
+
+    print(make_table(Project.here(), name, profile, changes or [], only or []), end="")
+
+
 def schedule(
     cron: Annotated[str, Option(help='When to retrain, such as "0 2 * * *".')],
     timezone: Annotated[str | None, Option(help="Instead of this machine's.")] = None,

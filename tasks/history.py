@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import socket
 import sqlite3
 import subprocess
@@ -23,6 +24,7 @@ from pipeline_core.errors import TrainingError
 from pipeline_core.geometry import Array
 from pipeline_core.images import encode
 from pipeline_core.project import Project
+from pipeline_core.typed_files import flattened
 from tasks.lifetime import FLOW_PID, dvc_process, identity, is_alive
 
 # Every column in which MLflow keeps an absolute path.
@@ -58,7 +60,11 @@ class Record:
 
     def log(self, metrics: Mapping[str, Any], step: int = 0) -> None:
         now = int(time.time() * 1000)
-        batch = [Metric(key, value, now, step) for key, value in flattened(metrics).items()]
+        # A key may hold a target's name, and MLflow refuses most punctuation.
+        batch = [
+            Metric(re.sub(r"[^\w.-]", "_", key), value, now, step)
+            for key, value in flattened(metrics).items()
+        ]
         self.client.log_batch(self.id, metrics=batch)
 
     def set_params(self, params: Mapping[str, Any]) -> None:
@@ -184,14 +190,6 @@ class History:
             "host": socket.gethostname(),
             "process": identity(psutil.Process()),
         }
-
-
-def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        is_nested = isinstance(value, Mapping)
-        flat |= flattened(value, f"{prefix}{key}.") if is_nested else {f"{prefix}{key}": value}
-    return flat
 
 
 def _follow_move(database: Path, old: str, new: str) -> None:

@@ -1,7 +1,8 @@
 """HomoNav, for all targets."""
 
+from pipeline_core.bundle import SPECIALISTS
 from pipeline_core.learn.common.weights import save_weights
-from pipeline_core.learn.homonav.training import train_homonav
+from pipeline_core.learn.homonav.training import HomoNavTraining
 from pipeline_core.shards import read_rows
 from tasks.stage import Stage
 from tasks.training import conditions_of, session_of, start_of
@@ -13,8 +14,12 @@ def main(stage: Stage) -> None:
         "backgrounds": stage.inputs.data["data/shards/backgrounds"]
     }
     start = start_of(stage, "homonav", targets, conditions)
-    grounds, held_out = read_rows(shards / "backgrounds"), read_rows(shards / "validation_scenes")
-    with session_of(stage) as session:
-        network = train_homonav(targets, grounds, held_out, stage.params.homonav, session, start)
-    with stage.output(stage.project.models / "homonav") as folder:
+    sets = (read_rows(shards / name) for name in ("backgrounds", "roads", "validation_scenes"))
+    backgrounds, roads, held_out = sets
+    with session_of(stage) as session, stage.output(stage.project.models / "homonav") as folder:
+        params = stage.params.homonav
+        training = HomoNavTraining(targets, backgrounds, roads, held_out, params, session)
+        network = training.train(start)
         save_weights(folder, network, targets, conditions)
+        for index, specialist in enumerate(training.specialists(network)):
+            save_weights(folder / SPECIALISTS / str(index), specialist, targets, conditions)

@@ -13,7 +13,7 @@ from tasks.lifetime import end_with_starters
 from tasks.stage import Stage
 from tasks.witness import witnessed
 
-TRAINING_STAGES = ("keypoints_stage1", "keypoints_stage2", "homonav")
+TRAINING_STAGES = ("keypoints_stage1", "keypoints_stage2", "homonav", "pairs")
 
 
 def run_stage(name: str, profile: str) -> None:
@@ -53,8 +53,8 @@ def run_stage(name: str, profile: str) -> None:
 
 
 def _tag_name(path: str) -> str:
-    """The one path that a user names may hold characters that MLflow refuses."""
-    return path if path.startswith(("data/", "models/")) or path == "targets" else "backgrounds"
+    """A folder that a user names may hold characters that MLflow refuses."""
+    return path if path.startswith(("data/", "models/")) or path.isidentifier() else "photos"
 
 
 def _become_torchrun(name: str, profile: str, processes: int) -> None:

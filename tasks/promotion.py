@@ -9,10 +9,10 @@ from mlflow.entities.model_registry import ModelVersion
 from pipeline_core.bundle import read_bundle
 from pipeline_core.errors import FormatError, ProjectError, TrainingError
 from pipeline_core.evaluate.gate import Decision, challenge
-from pipeline_core.files import files_under, fingerprint, whole_folder
+from pipeline_core.files import fingerprint, whole_folder
 from pipeline_core.params import Params
 from pipeline_core.project import Project
-from pipeline_core.targets.labelled import read_labelled_set
+from pipeline_core.targets.labelled import labelled_sets_in
 from tasks.history import History, Record
 from tasks.registry import CHAMPION, Registry
 from tasks.tools import DVC, call, track
@@ -90,13 +90,9 @@ def _judge(project: Project, params: Params) -> Decision:
         return Decision(True, "there is no champion yet")
     if fingerprint(project.champion) == fingerprint(project.bundle):
         return Decision(True, "models/champion holds it already")
-    labelled = [read_labelled_set(path) for path in _truth_files(project)]
+    labelled = labelled_sets_in(project.labelled)
     champion = read_bundle(project.champion)
     return challenge(candidate, champion, project.shards, labelled, params.retraining)
-
-
-def _truth_files(project: Project) -> list[Path]:
-    return [path for path in files_under(project.labelled) if path.name.lower() == "truth.json"]
 
 
 def _evidence(project: Project) -> str:

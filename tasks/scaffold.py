@@ -14,6 +14,7 @@ TEMPLATE = SOURCE / "planemark/template"
 FILES = {
     "dvc.yaml": "dvc.yaml",
     "params.yaml": "params.yaml",
+    "experiments.yaml": "experiments.yaml",
     "dvc-config": ".dvc/config",
     "dvc-gitignore": ".dvc/.gitignore",
 }
@@ -23,7 +24,7 @@ LISTS = {"gitignore": ".gitignore", "dvcignore": ".dvcignore"}
 
 def create_project(root: Path, examples: bool) -> Project:
     project = Project(root.resolve())
-    folders = ["backgrounds", "targets"] if examples else ["backgrounds"]
+    folders = ["backgrounds", "labelled", *["targets"] * examples]
     for name in [*FILES.values(), *folders]:
         if (root / name).exists():
             raise ProjectError(f"{root / name} exists already. Give a new folder.")

@@ -47,6 +47,10 @@ class Stage:
         if self.record and pictures:
             self.record.picture(name, sheet(pictures) if len(pictures) > 1 else pictures[0])
 
+    def attach(self, file: Path) -> None:
+        if self.record:
+            self.record.client.log_artifact(self.record.id, str(file))
+
     def register_bundle(self) -> None:
         if self.history and self.record:
             from tasks.registry import Registry

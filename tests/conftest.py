@@ -6,7 +6,7 @@ from hypothesis import settings
 from support import REPOSITORY, Workspace
 
 from pipeline_core.params import load_params
-from pipeline_core.synthesis.clutter import find_backgrounds
+from pipeline_core.synthesis.clutter import find_photos
 from pipeline_core.targets.render import Source, render_target
 from tasks.environment import prepare_for_training
 
@@ -26,7 +26,7 @@ def params():
 
 @pytest.fixture(scope="session")
 def backgrounds():
-    return find_backgrounds(REPOSITORY / "backgrounds")
+    return find_photos(REPOSITORY / "backgrounds")
 
 
 @pytest.fixture(scope="session")

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import cv2
 
-from pipeline_core.align.alignment import SAME_OBJECT, Alignment, without_overlaps
+from pipeline_core.align.alignment import Alignment, without_overlaps
 from pipeline_core.align.features import FeatureLocator
-from pipeline_core.align.guess import Guess, Locator
+from pipeline_core.align.guess import SAME_OBJECT, Guess, Locator
 from pipeline_core.align.network_locator import NetworkLocator
 from pipeline_core.align.refine import TextureRefiner
-from pipeline_core.align.runtime import Network
 from pipeline_core.align.verify import judge
-from pipeline_core.bundle import LOCATOR, Bundle, Thresholds, read_bundle
+from pipeline_core.bundle import Bundle, Thresholds, read_bundle
 from pipeline_core.errors import TargetError
 from pipeline_core.geometry import overlap
 from pipeline_core.images import PictureSource, Pyramid, read_rgb
@@ -50,9 +49,8 @@ class Aligner:
             )
         if threads:
             cv2.setNumThreads(threads)
-        self._locators: list[Locator] = []
-        if bundle and learnt:
-            self._locators.append(network_locator(bundle, threads))
+        self.network = NetworkLocator.of(bundle, threads) if bundle and learnt else None
+        self._locators: list[Locator] = [self.network] if self.network else []
         if unlearnt:
             self._locators.append(FeatureLocator(unlearnt))
         self._refiner = TextureRefiner()
@@ -111,8 +109,3 @@ class Aligner:
 
 def _any_aligned(found: list[Alignment]) -> bool:
     return any(answer.verdict == "aligned" for answer in found)
-
-
-def network_locator(bundle: Bundle, threads: int | None = None) -> NetworkLocator:
-    network = Network(bundle.folder / LOCATOR, threads)
-    return NetworkLocator(network, bundle.targets, bundle.sides.search, bundle.sides.focus)

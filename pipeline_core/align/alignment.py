@@ -8,13 +8,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from pipeline_core.align.guess import Guess
+from pipeline_core.align.guess import SAME_OBJECT, Guess
 from pipeline_core.geometry import Array, overlap, resizing
 from pipeline_core.images import Pyramid, scaled_wh
 
 Verdict = Literal["aligned", "uncertain"]
-# Two answers that overlap more than this describe the same object.
-SAME_OBJECT = 0.4
 
 
 @dataclass(frozen=True, eq=False)

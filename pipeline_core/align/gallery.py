@@ -9,13 +9,12 @@ from urllib.parse import quote
 
 from pipeline_core.align.listing import Listing, PhotoResult, caption
 from pipeline_core.drawing import GREEN, ORANGE, with_outlines
-from pipeline_core.errors import ImageError
-from pipeline_core.files import whole_file
+from pipeline_core.files import claim_folder, whole_file
 from pipeline_core.geometry import Array
 from pipeline_core.images import encode
 
 RECTIFIED, OVERLAYS = PICTURE_FOLDERS = ("rectified", "overlays")
-TABLE, PAGE, MARK = "results.csv", "index.html", ".planemark-results"
+TABLE, PAGE = "results.csv", "index.html"
 DOUBT_ORDER = ["error", "uncertain", "absent", "aligned"]
 OVERLAY_SIDE = 1280
 
@@ -77,11 +76,7 @@ class Gallery:
 def gallery(folder: Path) -> Iterator[Gallery]:
     from pipeline_core.pages import write_page
 
-    for name in (*PICTURE_FOLDERS, TABLE, PAGE):
-        if (folder / name).exists() and not (folder / MARK).exists():
-            raise ImageError(f"{folder / name} is not Planemark's. Give another --out folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / MARK).touch()
+    claim_folder(folder, [*PICTURE_FOLDERS, TABLE, PAGE])
     # With a byte-order mark, or Excel misreads names that are not English.
     with whole_file(folder / TABLE) as partial, partial.open("w", encoding="utf-8-sig") as stream:
         pictures = Gallery(folder, Listing(stream, "csv"))

@@ -12,6 +12,8 @@ from pipeline_core.targets.target import Target
 # A view flatter than this is no use, and is the usual look of a chance fit.
 LEAST_SQUASH = 0.12
 LEAST_EDGE_PX = 6
+# Two poses that overlap more than this describe the same object.
+SAME_OBJECT = 0.4
 
 
 @dataclass(frozen=True, eq=False)

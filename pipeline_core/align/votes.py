@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -25,30 +26,29 @@ TOLERANCE_PX = 6.0
 
 @dataclass(frozen=True)
 class Votes:
+    SIDE_STEP: ClassVar[int] = 16
+
     image_xy: Array
     target: Array
     unit_xy: Array
     confidence: Array
 
+    def guesses(self, targets: Sequence[Target], wh: tuple[int, int], patience: int) -> list[Guess]:
+        """Poses in the voters' image, best first.
 
-def guesses_from(
-    votes: Votes, targets: Sequence[Target], wh: tuple[int, int], patience: int
-) -> list[Guess]:
-    """Poses in the voters' image, best first.
-
-    Targets are tried from the most voted down, until `patience` of them have given nothing firm.
-    """
-    sure = votes.confidence > LEAST_CONFIDENCE
-    sureness = np.bincount(votes.target[sure], votes.confidence[sure] ** 2)
-    guesses: list[Guess] = []
-    for index in np.argsort(-sureness)[: np.count_nonzero(sureness)]:
-        own = np.flatnonzero(sure & (votes.target == index))
-        copies = list(_copies(votes, own, targets[index], wh))
-        guesses += copies
-        patience -= all(copy.support < FIRM_SUPPORT for copy in copies)
-        if patience == 0:
-            break
-    return sorted(guesses, key=lambda guess: -guess.support)
+        Targets are tried from the most voted down, until `patience` of them give nothing firm.
+        """
+        sure = self.confidence > LEAST_CONFIDENCE
+        sureness = np.bincount(self.target[sure], self.confidence[sure] ** 2)
+        guesses: list[Guess] = []
+        for index in np.argsort(-sureness)[: np.count_nonzero(sureness)]:
+            own = np.flatnonzero(sure & (self.target == index))
+            copies = list(_copies(self, own, targets[index], wh))
+            guesses += copies
+            patience -= all(copy.support < FIRM_SUPPORT for copy in copies)
+            if patience == 0:
+                break
+        return sorted(guesses, key=lambda guess: -guess.support)
 
 
 def _copies(votes: Votes, left: Array, target: Target, wh: tuple[int, int]) -> Iterator[Guess]:

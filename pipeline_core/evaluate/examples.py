@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+import cv2
 import numpy as np
 
-from pipeline_core.geometry import Array, project
-from pipeline_core.images import decode, read_rgb
+from pipeline_core.geometry import Array, box_corners, from_affine, homography_between, project
+from pipeline_core.images import Pyramid, decode, read_rgb, size_wh
 from pipeline_core.shards import Row
 from pipeline_core.targets.labelled import LabelledSet
 from pipeline_core.targets.target import Target
@@ -54,3 +55,29 @@ def labelled_examples(labelled: LabelledSet, sought: Sequence[Target]) -> Iterat
         ]
         also = frozenset(name for photo in photos for name in photo.also) | unlisted
         yield Example(str(file), partial(read_rgb, labelled.folder / file), truths, also)
+
+
+def augmented_examples(examples: Iterable[Example], copies: int) -> Iterator[Example]:
+    """HomoNav's real-augmented set: real photos under further homographies, the same each time."""
+    rng = np.random.default_rng(0)
+    for example in examples:
+        wh = size_wh(example.read())
+        frame_xy = box_corners(0, 0, *wh)
+        for _ in range(copies):
+            turned = cv2.getRotationMatrix2D(
+                np.divide(wh, 2), rng.uniform(-30, 30), rng.uniform(0.6, 1)
+            )
+            jitter_xy = rng.uniform(-0.1, 0.1, (4, 2)) * wh
+            moved = homography_between(frame_xy, project(from_affine(turned), frame_xy + jitter_xy))
+            yield replace(
+                example,
+                read=partial(_warped, example.read, moved),
+                truths=[
+                    replace(t, corners_xy=project(moved, t.corners_xy)) for t in example.truths
+                ],
+            )
+
+
+def _warped(read: Callable[[], Array], moved_from_photo: Array) -> Array:
+    photo = Pyramid(read())
+    return photo.view(np.linalg.inv(moved_from_photo), photo.wh, cv2.BORDER_CONSTANT)

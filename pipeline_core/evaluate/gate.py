@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline_core.align.aligner import Aligner, network_locator
+from pipeline_core.align.aligner import Aligner
+from pipeline_core.align.network_locator import NetworkLocator
 from pipeline_core.bundle import Bundle
 from pipeline_core.evaluate.examples import labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import score_keypoints
@@ -69,7 +70,7 @@ def scorecard(
             card.wrong += results.wrong
     if shapes := of_kind(bundle.targets, "shape"):
         examples = scene_examples(scenes, shapes)
-        card.add("shapes located", score_locator(network_locator(bundle), examples).second, WORST)
+        card.add("shapes located", score_locator(NetworkLocator.of(bundle), examples).second, WORST)
         names = {shape.name for shape in shapes}
         rows = (row for row in read_rows(shards / "keypoints_test") if row.target in names)
         templates = [Template.of(shape) for shape in shapes]

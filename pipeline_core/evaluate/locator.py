@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from pipeline_core.align.guess import Guess, Locator
 from pipeline_core.evaluate.examples import Example
-from pipeline_core.evaluate.metrics import Answer, Results, credit, outcome
+from pipeline_core.evaluate.metrics import Answer, Method, Results, credit, outcome
+from pipeline_core.geometry import Array
 from pipeline_core.images import Pyramid
 
 # The refiner's basin: each corner within about an eighth of the target's size.
@@ -25,7 +24,7 @@ class Passes:
     def overall(self) -> dict[str, float]:
         figures = {}
         for name, results in (("pass1", self.first), ("pass2", self.second)):
-            errors = np.array([error for _, error in results.pairs])
+            errors = results.errors()
             figures[f"{name}_error"] = WORST * (1 - float(credit(errors, WORST).mean()))
             figures[f"{name}_in_basin"] = results.found_within([BASIN])[0]
         return figures
@@ -34,16 +33,33 @@ class Passes:
 def score_locator(locator: Locator, examples: Iterable[Example]) -> Passes:
     """Only the best guess of the first search counts."""
 
-    def answers(guess: Guess | None) -> list[Answer]:
-        return [Answer(guess.target.name, guess.corners_xy)] if guess else []
-
     passes = Passes(Results([]), Results([]))
     for example in examples:
         if example.truths:
             photo = Pyramid(example.read())
-            guess = next(iter(next(locator.searches(photo))), None)
-            passes.first.outcomes.append(outcome(example, answers(guess)))
-            passes.second.outcomes.append(
-                outcome(example, answers(guess and locator.focus(photo, guess)))
-            )
+            guess = _first_pass(locator, photo)
+            focused = guess and locator.focus(photo, guess)
+            passes.first.outcomes.append(outcome(example, _answers(guess), photo.wh))
+            passes.second.outcomes.append(outcome(example, _answers(focused), photo.wh))
     return passes
+
+
+def passes_alone(locator: Locator) -> dict[str, Method]:
+    """The same two passes as timed methods. As in the paper, they have no verdict."""
+
+    def first(pixels: Array, _: Example) -> list[Answer]:
+        return _answers(_first_pass(locator, Pyramid(pixels)))
+
+    def second(pixels: Array, _: Example) -> list[Answer]:
+        guess = _first_pass(locator, photo := Pyramid(pixels))
+        return _answers(guess and locator.focus(photo, guess))
+
+    return {"pass1": first, "pass2": second}
+
+
+def _first_pass(locator: Locator, photo: Pyramid) -> Guess | None:
+    return next(iter(next(locator.searches(photo))), None)
+
+
+def _answers(guess: Guess | None) -> list[Answer]:
+    return [Answer(guess.target.name, guess.corners_xy)] if guess else []

@@ -12,9 +12,10 @@ from pipeline_core.bundle import KEYPOINTS, Bundle
 from pipeline_core.errors import FormatError
 from pipeline_core.evaluate.examples import Example, labelled_examples
 from pipeline_core.evaluate.keypoints import KeypointFinder, TemplateAligner
+from pipeline_core.evaluate.locator import passes_alone
 from pipeline_core.evaluate.metrics import Answer, Method, run_methods
-from pipeline_core.geometry import Array, from_affine
-from pipeline_core.images import Pyramid, resize
+from pipeline_core.geometry import Array, from_affine, resizing, shift, stretch
+from pipeline_core.images import Pyramid, resize, size_wh
 from pipeline_core.targets.labelled import LabelledSet
 from pipeline_core.targets.render import render_target
 from pipeline_core.targets.target import Target
@@ -34,7 +35,8 @@ def planemark(aligner: Aligner) -> Method:
 
 
 def beside_peers(aligner: Aligner, targets: Sequence[Target]) -> dict[str, Method]:
-    return {"planemark": planemark(aligner)} | {kind: _peer(kind, targets) for kind in PEERS}
+    passes = passes_alone(aligner.network) if aligner.network else {}
+    return {"planemark": planemark(aligner), **passes} | {k: _peer(k, targets) for k in PEERS}
 
 
 def score_labelled_set(aligner: Aligner, labelled: LabelledSet) -> dict[str, dict[str, float]]:
@@ -82,3 +84,39 @@ def template_peer(kind: FeatureKind, templates: Sequence[Template]) -> TemplateA
         return None if rows is None else from_affine(rows)
 
     return align
+
+
+def ecc_peer(templates: Sequence[Template]) -> TemplateAligner:
+    """Direct alignment, started from the ink's centre and area, and so needing no features."""
+
+    def from_ink(image: Array) -> Array:
+        ink = cv2.moments(image)
+        size, mass = np.sqrt(ink["m00"]), ink["m00"] + 1e-9
+        return shift(ink["m10"] / mass, ink["m01"] / mass) @ stretch(size, size)
+
+    def align(shape: int, view: Array) -> Array | None:
+        template = templates[shape].image
+        estimate = from_ink(view) @ np.linalg.inv(from_ink(template))
+        for side, steps in ((56, 25), (224, 3)):
+            small = resizing(size_wh(view), (side, side))
+            ours, theirs = (resize(image, (side, side)) for image in (template, view))
+            better = _ecc(ours, theirs, small @ estimate @ np.linalg.inv(small), steps)
+            if better is None:
+                return None
+            estimate = np.linalg.inv(small) @ better @ small
+        return estimate
+
+    return align
+
+
+def _ecc(
+    template: Array, view: Array, start: Array, steps: int, is_affine: bool = True
+) -> Array | None:
+    motion = cv2.MOTION_AFFINE if is_affine else cv2.MOTION_HOMOGRAPHY
+    rows = (start / start[2, 2])[: 3 - is_affine].astype(np.float32)
+    stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, steps, 1e-4)
+    try:
+        _, rows = cv2.findTransformECC(template, view, rows, motion, stop)
+    except cv2.error:  # Its way of saying that it did not converge.
+        return None
+    return from_affine(rows) if is_affine else rows.astype(float)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,12 @@ from pipeline_core.drawing import BLUE, ORANGE, with_outlines
 from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, Truth
 from pipeline_core.geometry import Array, extent
+from pipeline_core.images import size_wh
 
 FOUND_BELOW = 5.0
 WRONG_FROM = 15.0
+
+Measure = Literal["size", "diag"]
 
 
 class Answer(NamedTuple):
@@ -39,6 +42,7 @@ class Outcome:
     errors: list[float]
     wrong: int
     ms: float
+    diagonal_px: float
 
     def overlay(self, longest_side: int) -> Array:
         truths = [(truth.corners_xy, BLUE) for truth in self.example.truths]
@@ -46,7 +50,9 @@ class Outcome:
         return with_outlines(self.example.read(), truths + answers, longest_side)
 
 
-def outcome(example: Example, answers: list[Answer], ms: float = 0.0) -> Outcome:
+def outcome(
+    example: Example, answers: list[Answer], wh: tuple[int, int], ms: float = 0.0
+) -> Outcome:
     """Each truth takes its nearest answer. Answers that no truth takes are wrong."""
     untaken, errors = dict(enumerate(answers)), []
     for truth in example.truths:
@@ -62,7 +68,7 @@ def outcome(example: Example, answers: list[Answer], ms: float = 0.0) -> Outcome
         if error < WRONG_FROM:
             del untaken[index]
     wrong = sum(answer.target not in example.also for answer in untaken.values())
-    return Outcome(example, answers, errors, wrong, ms)
+    return Outcome(example, answers, errors, wrong, ms, float(np.hypot(*wh)))
 
 
 @dataclass(frozen=True)
@@ -73,26 +79,41 @@ class Results:
     def pairs(self) -> list[tuple[Truth, float]]:
         return [p for o in self.outcomes for p in zip(o.example.truths, o.errors, strict=True)]
 
+    def errors(self, measure: Measure = "size") -> Array:
+        """E_size, or E_diag: the same distance in percent of the photo's diagonal."""
+        errors = np.array([error for _, error in self.pairs])
+        if measure == "size":
+            return errors
+        return errors * [
+            extent(truth.corners_xy) / o.diagonal_px
+            for o in self.outcomes
+            for truth in o.example.truths
+        ]
+
     @property
     def wrong(self) -> int:
         return sum(outcome.wrong for outcome in self.outcomes)
 
     @property
     def summary(self) -> dict[str, float]:
-        errors = np.array([error for _, error in self.pairs])
+        errors = self.errors()
         figures = {"targets": float(len(errors)), "wrong": float(self.wrong)}
         if len(errors):
             limits = [WRONG_FROM if truth.is_rough else FOUND_BELOW for truth, _ in self.pairs]
             figures["auc"] = 100 * float(credit(errors).mean())
+            figures["auc_diag"] = 100 * float(credit(self.errors("diag")).mean())
             figures["found"] = 100 * float(np.mean(errors < limits))
             figures["median"] = float(np.median(errors))
         if self.outcomes:
             figures["ms"] = float(np.median([outcome.ms for outcome in self.outcomes]))
+            figures["fps"] = 1e3 / max(1e-3, figures["ms"])
         return {key: value for key, value in figures.items() if np.isfinite(value)}
 
-    def found_within(self, limits: Sequence[float] | Array) -> list[float]:
+    def found_within(
+        self, limits: Sequence[float] | Array, measure: Measure = "size"
+    ) -> list[float]:
         """The error curve: the percentage of targets within each limit."""
-        errors = np.array([error for _, error in self.pairs])
+        errors = self.errors(measure)
         return [100 * float(np.sum(errors <= limit)) / max(1, len(errors)) for limit in limits]
 
 
@@ -109,7 +130,7 @@ def run_methods(
     def timed(method: Method, pixels: Array, example: Example) -> Outcome:
         started = time.perf_counter()
         answers = method(pixels, example)
-        return outcome(example, answers, 1e3 * (time.perf_counter() - started))
+        return outcome(example, answers, size_wh(pixels), 1e3 * (time.perf_counter() - started))
 
     def run_all(example: Example) -> dict[str, Outcome]:
         pixels = example.read()

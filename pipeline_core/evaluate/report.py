@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from pipeline_core.drawing import sheet, with_keypoints
 from pipeline_core.evaluate.locator import BASIN
 from pipeline_core.evaluate.methods import PEERS, bundled_keypoints
-from pipeline_core.evaluate.metrics import FOUND_BELOW, Outcome, Results
+from pipeline_core.evaluate.metrics import FOUND_BELOW, Measure, Outcome, Results
 from pipeline_core.evaluate.suite import Evaluation
 from pipeline_core.files import write_json
 from pipeline_core.geometry import Array
@@ -26,26 +26,31 @@ CURVE_POINTS = 51
 def write_report(evaluation: Evaluation, folder: Path, worst_cases: int) -> dict[str, Array]:
     """Returns the page's pictures by name."""
     passes = {"pass 1": evaluation.passes.first, "pass 2": evaluation.passes.second}
-    panels = {"HomoNav alone, all targets": (passes, 2 * BASIN)}
-    if evaluation.photos:
-        panels = {"Photo targets": (evaluation.photos, FOUND_BELOW)} | panels
     write_json(folder / "metrics.json", evaluation.metrics)
+    write_json(folder / "times.json", evaluation.times)
     # With no photo target the columns stay, empty, since dvc.yaml names them.
-    photos = evaluation.photos or dict.fromkeys(["planemark", *PEERS], Results([]))
+    photos = evaluation.sets.get("photos") or dict.fromkeys(["planemark", *PEERS], Results([]))
     _write_curves(folder / "error_curves.csv", photos, FOUND_BELOW)
     _write_curves(folder / "homonav_curves.csv", passes, 2 * BASIN)
 
-    outcomes = evaluation.photos.get("planemark", evaluation.passes.second).outcomes
+    ours_by_set = [methods["planemark"] for methods in evaluation.sets.values()]
+    outcomes = [
+        o for results in ours_by_set or [evaluation.passes.second] for o in results.outcomes
+    ]
     ranked = sorted(outcomes, key=lambda o: (-o.wrong, -max(o.errors, default=0)))[:worst_cases]
     worst = [(outcome.overlay(520), _caption(outcome)) for outcome in ranked]
-    pictures = {"curves": _plot(panels)} | _keypoint_pictures(evaluation, worst_cases)
-    ours = evaluation.keypoints.get("planemark")
+    pictures = {f"curves_{name}": _plot(methods) for name, methods in evaluation.sets.items()}
+    pictures |= _keypoint_pictures(evaluation, worst_cases)
     write_page(
         folder / "report.html",
         "report.html",
-        photos={method: results.summary for method, results in evaluation.photos.items()},
+        sets={
+            name: {method: results.summary for method, results in methods.items()}
+            for name, methods in evaluation.sets.items()
+        },
+        pairs=evaluation.pairs,
         keypoints={method: scores.overall for method, scores in evaluation.keypoints.items()},
-        shapes=ours.per_shape if ours else {},
+        shapes={method: scores.per_shape for method, scores in evaluation.keypoints.items()},
         pictures={name: _embedded(picture, "PNG") for name, picture in pictures.items()},
         worst=[(_embedded(picture, "JPEG"), caption) for picture, caption in worst],
     )
@@ -64,14 +69,17 @@ def _write_curves(path: Path, methods: dict[str, Results], limit: float) -> None
         writer.writerows(zip(limits, *curves, strict=True))
 
 
-def _plot(panels: dict[str, tuple[dict[str, Results], float]]) -> Array:
-    figure = Figure((5.5 * len(panels), 3.8), layout="constrained")
-    all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
-    for axes, (title, (methods, limit)) in zip(all_axes, panels.items(), strict=True):
-        limits = np.linspace(0, limit, 4 * CURVE_POINTS)
+def _plot(methods: dict[str, Results]) -> Array:
+    figure = Figure((11, 3.6), layout="constrained")
+    # The first passes are off by much more than the rest, so the scale is not linear.
+    limits = np.linspace(0, np.sqrt(2 * BASIN), 4 * CURVE_POINTS) ** 2
+    measures: tuple[Measure, ...] = ("size", "diag")
+    for axes, measure in zip(figure.subplots(1, 2), measures, strict=True):
         for method, results in methods.items():
-            axes.plot(limits, results.found_within(limits), label=method)
-        axes.set(title=title, xlabel="E_size", ylabel="% within", xlim=(0, limit), ylim=(0, 101))
+            axes.plot(limits, results.found_within(limits, measure), label=method)
+        axes.set_xscale("function", functions=(lambda x: np.sqrt(np.abs(x)), np.square))
+        axes.set_xticks([0, 0.25, 1, 2, 5, 10, 25, 50], ["0", ".25", *"125", "10", "25", "50"])
+        axes.set(xlabel=f"E_{measure}", ylabel="% within", xlim=(0, limits[-1]), ylim=(0, 101))
         axes.grid(alpha=0.3)
         axes.legend(loc="lower right")
     stream = io.BytesIO()

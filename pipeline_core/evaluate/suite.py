@@ -1,57 +1,93 @@
 """Everything that is measured of a bundle, run as users run it."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from pipeline_core.align.aligner import Aligner, network_locator
-from pipeline_core.bundle import Bundle
-from pipeline_core.evaluate.examples import scene_examples
+from pipeline_core.align.aligner import Aligner
+from pipeline_core.align.network_locator import NetworkLocator
+from pipeline_core.bundle import Bundle, read_bundle
+from pipeline_core.evaluate.examples import augmented_examples, labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import PairScores, score_keypoints, score_template_aligner
 from pipeline_core.evaluate.locator import Passes, score_locator
-from pipeline_core.evaluate.methods import PEERS, beside_peers, bundled_keypoints, template_peer
+from pipeline_core.evaluate.methods import (
+    PEERS,
+    beside_peers,
+    bundled_keypoints,
+    ecc_peer,
+    template_peer,
+)
 from pipeline_core.evaluate.metrics import Results, run_methods
+from pipeline_core.evaluate.pair_list import read_pairs
+from pipeline_core.evaluate.pairs import score_pairs
+from pipeline_core.files import files_named
+from pipeline_core.match.matcher import Matcher
+from pipeline_core.params import Evaluate
+from pipeline_core.project import Project
 from pipeline_core.shards import read_rows
+from pipeline_core.targets.labelled import labelled_sets_in
 from pipeline_core.targets.target import of_kind
 from pipeline_core.targets.template import Template
+
+TIMES = ("ms", "fps")
 
 
 @dataclass
 class Evaluation:
     bundle: Bundle
     passes: Passes
-    photos: dict[str, Results] = field(default_factory=dict)
+    # By set, and then by method.
+    sets: dict[str, dict[str, Results]] = field(default_factory=dict)
     keypoints: dict[str, PairScores] = field(default_factory=dict)
+    pairs: dict[str, Any] = field(default_factory=dict)
 
     @property
     def metrics(self) -> dict[str, Any]:
         """Without times, so that the same model always gives the same metrics."""
-        metrics: dict[str, Any] = {"homonav": self.passes.overall}
-        if self.photos:
-            metrics["photos"] = {
-                method: {key: value for key, value in results.summary.items() if key != "ms"}
-                for method, results in self.photos.items()
-            }
+        metrics: dict[str, Any] = {"homonav": self.passes.overall} | self._figures(is_time=False)
         if self.keypoints:
-            peers = {kind: self.keypoints[kind].overall for kind in PEERS}
-            metrics["keypoints"] = self.keypoints["planemark"].overall | peers
+            figures = {m: s.overall | {"shapes": s.per_shape} for m, s in self.keypoints.items()}
+            metrics["keypoints"] = figures.pop("planemark") | figures
         return metrics
 
+    @property
+    def times(self) -> dict[str, Any]:
+        return self._figures(is_time=True)
 
-def evaluate_bundle(bundle: Bundle, shards: Path) -> Evaluation:
-    scenes = list(read_rows(shards / "test_scenes"))
-    passes = score_locator(network_locator(bundle), scene_examples(scenes, bundle.targets))
+    def _figures(self, is_time: bool) -> dict[str, Any]:
+        def kept(figures: dict[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in figures.items() if (key in TIMES) == is_time}
+
+        return {
+            name: {method: kept(results.summary) for method, results in methods.items()}
+            for name, methods in self.sets.items()
+        } | ({"pairs": kept(self.pairs)} if self.pairs else {})
+
+
+def evaluate_project(project: Project, params: Evaluate) -> Evaluation:
+    bundle, scenes = read_bundle(project.bundle), list(read_rows(project.shards / "test_scenes"))
+    passes = score_locator(NetworkLocator.of(bundle), scene_examples(scenes, bundle.targets))
     evaluation = Evaluation(bundle, passes)
+
     if photos := of_kind(bundle.targets, "photo"):
         methods = beside_peers(Aligner(bundle, threads=1), photos)
-        evaluation.photos = run_methods(methods, scene_examples(scenes, photos))
+        evaluation.sets["photos"] = run_methods(methods, scene_examples(scenes, photos))
+        sets = labelled_sets_in(project.labelled)
+        if real := [example for s in sets for example in labelled_examples(s, bundle.targets)]:
+            augmented = augmented_examples(real, params.augmented_per_photo)
+            evaluation.sets["real"] = run_methods(methods, real)
+            evaluation.sets["real_augmented"] = run_methods(methods, augmented)
+
     if templates := [Template.of(shape) for shape in of_kind(bundle.targets, "shape")]:
-        rows = list(read_rows(shards / "keypoints_test"))
-        evaluation.keypoints["planemark"] = score_keypoints(
-            bundled_keypoints(bundle), templates, rows
-        )
-        for kind in PEERS:
-            evaluation.keypoints[kind] = score_template_aligner(
-                template_peer(kind, templates), templates, rows
-            )
+        rows = list(read_rows(project.shards / "keypoints_test"))
+        peers = {str(kind): template_peer(kind, templates) for kind in PEERS}
+        evaluation.keypoints = {
+            "planemark": score_keypoints(bundled_keypoints(bundle), templates, rows)
+        } | {
+            name: score_template_aligner(peer, templates, rows)
+            for name, peer in (peers | {"ecc": ecc_peer(templates)}).items()
+        }
+
+    lists = files_named(project.labelled, "pairs.csv")
+    if pairs := [pair for path in lists for pair in read_pairs(path)]:
+        evaluation.pairs = score_pairs(Matcher.load(project.pairs), pairs)
     return evaluation

@@ -7,16 +7,24 @@ import albumentations as A  # noqa: N812
 import numpy as np
 
 from pipeline_core.geometry import Array
+from pipeline_core.images import size_wh
 from pipeline_core.params import TemplateViews
+from pipeline_core.synthesis.roads import stray_paint, wear
 
 
 def template_view(
     rng: np.random.Generator, template: Array, views: TemplateViews, is_test: bool
 ) -> tuple[Array, Array]:
     """A view and its exact `view_from_template`. Test views are affine and nothing else."""
-    result = _apply(rng, _template_pipeline(views, is_test), template)
-    applied = dict(result["applied_transforms"])
-    return result["image"], applied["Affine"]["matrix"] if "Affine" in applied else np.eye(3)
+    parts = (rng.random(4) < views.part_share) & (rng.random() < views.geometric_share) | is_test
+    moved = _apply(rng, _affine_pipeline(views, *parts.tolist()), template)
+    view, view_from_template = moved["image"], dict(moved["applied_transforms"])["Affine"]["matrix"]
+    if is_test:
+        return view, view_from_template
+    if rng.random() < views.worn_share:
+        strays = stray_paint(rng, size_wh(view)) * (rng.random() < 0.3)
+        view = np.maximum(wear(rng, view, len(view) / 2), strays)
+    return _apply(rng, _look_pipeline(views), view)["image"], view_from_template
 
 
 def photograph(rng: np.random.Generator, scene: Array) -> Array:
@@ -30,23 +38,36 @@ def _apply(rng: np.random.Generator, pipeline: A.Compose, image: Array) -> Any:
 
 
 @cache
-def _template_pipeline(views: TemplateViews, is_test: bool) -> A.Compose:
+def _affine_pipeline(
+    views: TemplateViews, scale: bool, translate: bool, rotate: bool, shear: bool
+) -> A.Compose:
+    def either_way(most: float) -> tuple[float, float]:
+        return -most, most
+
     affine = A.Affine(
-        scale=views.scale,
-        translate_percent=(-views.translation, views.translation),
-        rotate=(-views.rotation_degrees, views.rotation_degrees),
-        shear=(-views.shear_degrees, views.shear_degrees),
-        p=1.0 if is_test else views.geometric_share,
+        scale=views.scale if scale else 1.0,
+        translate_percent=either_way(views.translation * translate),
+        rotate=either_way(views.rotation_degrees * rotate),
+        shear=either_way(views.shear_degrees * shear),
+        p=1.0,
     )
-    share = 0.0 if is_test else views.photometric_share
-    photometric = [
+    return A.Compose([affine], strict=True, save_applied_params=True)
+
+
+@cache
+def _look_pipeline(views: TemplateViews) -> A.Compose:
+    share = views.photometric_share
+    steps = [
+        # With its defaults, as published, it moves pixels too little to spoil the transform.
+        A.ElasticTransform(approximate=True, p=views.elastic_share),
         A.RandomBrightnessContrast(p=share),
         A.GaussNoise(std_range=(0.01, 0.08), p=share),
         A.Posterize(num_bits=(3, 6), p=share),
+        A.Solarize(p=views.solarize_share),
         A.Sharpen(p=share),
         A.AutoContrast(method="pil", p=share),
     ]
-    return A.Compose([affine, *photometric], strict=True, save_applied_params=True)
+    return A.Compose(steps, strict=True)
 
 
 @cache

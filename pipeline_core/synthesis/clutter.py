@@ -15,11 +15,11 @@ from pipeline_core.images import Pyramid, find_pictures, read_rgb, shrink_to
 LETTERS = list(string.ascii_letters + string.digits + "   ")
 
 
-def find_backgrounds(folder: Path) -> list[Path]:
+def find_photos(folder: Path, param: str = "backgrounds") -> list[Path]:
     photos = find_pictures([folder]) if folder.is_dir() else []
     if not photos:
         raise ParamsError(
-            f"params.yaml: backgrounds is {folder}, which holds no photo. "
+            f"params.yaml: {param} is {folder}, which holds no photo. "
             "Name a folder of photos that do not show your targets."
         )
     return photos

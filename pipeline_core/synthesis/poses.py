@@ -22,21 +22,49 @@ def wild_poses(
 
 
 def stable_poses(
-    rng: np.random.Generator, centre_xy: Array, size_px: Array, aspect: Array, poses: Poses
+    rng: np.random.Generator,
+    centre_xy: Array,
+    size_px: Array,
+    aspect: Array,
+    poses: Poses,
+    looseness: Array,
 ) -> Array:
     """HomoNav's Stable Warp: nearly upright, as the second pass sees a target."""
-    count = len(aspect)
-    roll, squash = rng.normal(0, 0.2, count), rng.uniform(0.75, 1, count)
+    roll, squash = rng.normal(0, 0.2 * looseness), rng.uniform(1 - 0.25 * looseness, 1)
     return _compose(rng, centre_xy, size_px, aspect, roll, squash, poses.keystone)
 
 
-def random_occluders(rng: np.random.Generator, count: int, probability: float) -> Array:
+def dashcam_poses(
+    rng: np.random.Generator, centre_xy: Array, size_px: Array, aspect: Array
+) -> Array:
+    """A marking ahead, in any lane, in a frame that is stretched in height as the search does."""
+    count = len(aspect)
+    seen = (aspect * log_uniform(rng, 1, 4, count)).clip(
+        np.minimum(aspect, 0.3), np.maximum(aspect, 2.2)
+    )
+    lean, slant = (_stretch(np.ones(count), np.ones(count)) for _ in range(2))
+    lean[:, 2, 1] = -rng.uniform(0.1, 0.8, count)
+    slant[:, 0, 1] = rng.triangular(-1.8, 0, 1.8, count)
+    size_px = fitting_size(size_px, seen) / (1 + slant[:, 0, 1] ** 2) ** 0.15
+    place = _stretch(size_px, size_px)
+    place[:, :2, 2] = centre_xy
+    proportions = _stretch(np.sqrt(seen), 1 / np.sqrt(seen))
+    return place @ turn(rng.normal(0, 0.08, count)) @ slant @ proportions @ lean @ shift(-0.5, -0.5)
+
+
+def fitting_size(size_px: Array, aspect: Array) -> Array:
+    """The root of the area at which a long target takes about as much room as a square one."""
+    return size_px / np.maximum(aspect, 1 / aspect) ** 0.3
+
+
+def random_occluders(rng: np.random.Generator, chance: Array) -> Array:
     """Two boxes a view, (N, 2, 4), as centre and half-size in the target's unit square.
 
-    As in HomoNav, the second comes with the square of the first one's probability. An absent one
-    has no size.
+    As in HomoNav, the second comes with the square of the first one's chance. An absent one has no
+    size.
     """
-    present = rng.random((count, 1, 1)) < np.array([[probability], [probability**2]])
+    count = len(chance)
+    present = rng.random((count, 1, 1)) < chance[:, None, None] ** np.array([[1], [2]])
     half_size = rng.uniform(0.08, 0.25, (count, 2, 2)) * present
     return np.concatenate([rng.random((count, 2, 2)), half_size], axis=2)
 
@@ -53,20 +81,20 @@ def _compose(
     count = len(aspect)
     lean = _stretch(np.ones(count), np.ones(count))
     lean[:, 2, :2] = rng.uniform(-keystone, keystone, (count, 2))
-    axis = _turn(rng.uniform(0, np.pi, count))
+    axis = turn(rng.uniform(0, np.pi, count))
     tilt = axis @ _stretch(squash, np.ones(count)) @ axis.transpose(0, 2, 1)
     place = _stretch(size_px, size_px)
     place[:, :2, 2] = centre_xy
     # Leaning before the stretch keeps the horizon clear of a long target's far end.
     proportions = _stretch(np.sqrt(aspect), 1 / np.sqrt(aspect))
-    return place @ _turn(roll) @ tilt @ proportions @ lean @ shift(-0.5, -0.5)
+    return place @ turn(roll) @ tilt @ proportions @ lean @ shift(-0.5, -0.5)
 
 
 def _stretch(x: Array, y: Array) -> Array:
     return np.stack([x, y, np.ones_like(x)], axis=1)[:, :, None] * np.eye(3)
 
 
-def _turn(angle: Array) -> Array:
+def turn(angle: Array) -> Array:
     turn = _stretch(np.cos(angle), np.cos(angle))
     turn[:, 1, 0], turn[:, 0, 1] = np.sin(angle), -np.sin(angle)
     return turn

@@ -6,14 +6,21 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline_core.geometry import UNIT_CORNERS, Array, extent, project, resizing
+from pipeline_core.geometry import UNIT_CORNERS, Array, extent, project, resizing, stretch
 from pipeline_core.images import encode, over, resize, scaled_wh
 from pipeline_core.params import Synthesize
 from pipeline_core.shards import Row
 from pipeline_core.synthesis.augment import photograph
 from pipeline_core.synthesis.clutter import clutter
-from pipeline_core.synthesis.poses import log_uniform, random_occluders, wild_poses
-from pipeline_core.targets.target import Target
+from pipeline_core.synthesis.poses import (
+    dashcam_poses,
+    fitting_size,
+    log_uniform,
+    random_occluders,
+    wild_poses,
+)
+from pipeline_core.synthesis.roads import road, shadowed, wear
+from pipeline_core.targets.target import DASHCAM_STRETCH, Target
 
 BACKGROUND_SIDE = 256
 
@@ -25,27 +32,45 @@ def scene(
     ground = resize(clutter(rng, photos, scaled_wh(wh, 0.5), params.clutter_share), wh)
     if target is None:
         return Row(encode(photograph(rng, ground), "JPEG"))
-    if target.kind == "shape":
-        ground = cv2.convertScaleAbs(ground, alpha=rng.uniform(0.2, 0.5), beta=rng.uniform(0, 40))
+    is_shape, poses = target.kind == "shape", params.scenes
+    if is_shape:
+        ground = resize(road(rng, resize(ground, scaled_wh(wh, 0.5))), wh)
 
-    size_px = wh[1] * log_uniform(rng, *params.scenes.size, 1)
+    size_px, aspect = wh[1] * log_uniform(rng, *poses.size, 1), np.array([target.aspect])
     centre_xy = (wh + rng.uniform(-1, 1, (1, 2)) * np.maximum(wh - 1.3 * size_px, 0)) / 2
-    scene_from_unit = wild_poses(rng, centre_xy, size_px, np.array([target.aspect]), params.scenes)[
-        0
-    ]
+    if is_shape and rng.random() < poses.dashcam:
+        ahead_xy = np.array([[centre_xy[0, 0], DASHCAM_STRETCH * wh[1] * rng.uniform(0.55, 0.8)]])
+        stretched = dashcam_poses(rng, ahead_xy, size_px.clip(max=0.3 * wh[1]), aspect)[0]
+        scene_from_unit = stretch(1, 1 / DASHCAM_STRETCH) @ stretched
+    else:
+        size_px = fitting_size(size_px, aspect) if is_shape else size_px
+        scene_from_unit = wild_poses(rng, centre_xy, size_px, aspect, poses)[0]
     scene_from_target = scene_from_unit @ np.linalg.inv(target.target_from_unit)
     scene_from_target /= scene_from_target[2, 2]
-    picture = over(_layer(target, scene_from_target, wh), ground)
-    for x, y, *half_size in random_occluders(rng, 1, params.scenes.occlusion)[0]:
-        if any(half_size):
-            block_xy = project(scene_from_unit, (x, y) + (2 * UNIT_CORNERS - 1) * half_size)
-            cv2.fillPoly(picture, [block_xy.astype(np.int32)], rng.integers(0, 256, 3).tolist())
+    layer = _layer(target, scene_from_target, wh)
+    if is_shape:
+        if rng.random() < poses.wear:
+            layer[..., 3] = wear(rng, layer[..., 3], float(size_px[0]))
+        picture = shadowed(rng, over(layer, ground))
+    else:
+        picture = over(layer, ground)
+        for x, y, *half_size in random_occluders(rng, np.array([poses.occlusion]))[0]:
+            if any(half_size):
+                block_xy = project(scene_from_unit, (x, y) + (2 * UNIT_CORNERS - 1) * half_size)
+                cv2.fillPoly(picture, [block_xy.astype(np.int32)], rng.integers(0, 256, 3).tolist())
     return Row(encode(photograph(rng, picture), "JPEG"), target.name, scene_from_target)
 
 
 def background(rng: np.random.Generator, photos: Sequence[Path], params: Synthesize) -> Row:
     picture = clutter(rng, photos, (BACKGROUND_SIDE, BACKGROUND_SIDE), params.clutter_share)
     return Row(encode(picture, "JPEG"))
+
+
+def road_background(rng: np.random.Generator, photos: Sequence[Path]) -> Row:
+    picture = road(rng, clutter(rng, photos, (BACKGROUND_SIDE, BACKGROUND_SIDE), 0))
+    return Row(
+        encode(cv2.GaussianBlur(shadowed(rng, picture), (0, 0), rng.uniform(0.4, 1.2)), "JPEG")
+    )
 
 
 def _layer(target: Target, scene_from_target: Array, wh: tuple[int, int]) -> Array:

@@ -14,7 +14,7 @@ from pipeline_core.images import encode
 from pipeline_core.params import Compute, Synthesize
 from pipeline_core.shards import Row, shard_bytes, shard_path
 from pipeline_core.synthesis.augment import template_view
-from pipeline_core.synthesis.scenes import background, scene
+from pipeline_core.synthesis.scenes import background, road_background, scene
 from pipeline_core.synthesis.workers import map_on_workers
 from pipeline_core.targets.target import Target, of_kind
 from pipeline_core.targets.template import Template
@@ -69,6 +69,7 @@ class Synthesizer:
             "validation_scenes": scenes(params.validation_scenes),
             "test_scenes": scenes(params.test_scenes_per_target * len(everything)),
             "backgrounds": [(None, index) for index in range(params.backgrounds)],
+            "roads": [(None, index) for index in range(params.backgrounds if shapes else 1)],
         }
         return sets | {name: in_turn(shapes, n * len(shapes)) for name, n in per_shape.items()}
 
@@ -85,6 +86,8 @@ class Synthesizer:
         rng = np.random.default_rng([self.seed, zlib.crc32(f"{set_name}/{target}".encode()), index])
         if set_name == "backgrounds":
             return background(rng, self.photos, self.params)
+        if set_name == "roads":
+            return road_background(rng, self.photos)
         if "scenes" in set_name:
             shown = next((t for t in self.targets if t.name == target), None)
             return scene(rng, shown, self.photos, self.params)

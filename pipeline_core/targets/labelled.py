@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator
 
 from pipeline_core.errors import FormatError
-from pipeline_core.files import read_json
+from pipeline_core.files import files_named, read_json
 from pipeline_core.targets.render import Source
 from pipeline_core.targets.sources import Point
 from pipeline_core.typed_files import validate
@@ -63,3 +63,7 @@ def read_labelled_set(path: Path) -> LabelledSet:
         if photo.target is not None and photo.corners is None:
             raise FormatError(f"{path}: {photo.file} has a target but no corners. Add them.")
     return LabelledSet(path.parent, truth.targets, truth.photos)
+
+
+def labelled_sets_in(folder: Path) -> list[LabelledSet]:
+    return [read_labelled_set(path) for path in files_named(folder, "truth.json")]

@@ -18,6 +18,8 @@ FORMAT = 1
 # What `Target.sprite` shows beyond the box on each side, as a share of the box.
 SPRITE_MARGIN = 0.125
 FOCUS_FILL = 0.72
+# Shapes are also sought in the frame stretched this much in height, as a dashcam flattens them.
+DASHCAM_STRETCH = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,11 @@ class Target:
     @property
     def aspect(self) -> float:
         return self.wh[0] / self.wh[1]
+
+    @property
+    def focus_aspect(self) -> float:
+        """As the second pass sees it. A thin shape is widened, or its strokes would vanish."""
+        return self.aspect**0.4 if self.kind == "shape" else self.aspect
 
     @cached_property
     def corners_xy(self) -> Array:

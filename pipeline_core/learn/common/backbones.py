@@ -7,6 +7,7 @@ from typing import Any
 
 import timm
 import torch
+from timm.models.vgg import VGG
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -39,7 +40,7 @@ class Backbone(nn.Module):
             self.register_buffer(key, torch.tensor(trunk.pretrained_cfg[key]).view(3, 1, 1))
 
     def load_pretrained(self, folder: Path | None) -> None:
-        pretrained = _create_pretrained(self.name, folder).state_dict()
+        pretrained = create_pretrained(self.name, folder).state_dict()
         self.trunk.load_state_dict({key: pretrained[key] for key in self.trunk.state_dict()})
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -51,21 +52,45 @@ class Backbone(nn.Module):
         )
 
 
+class _PooledVgg(nn.Module):
+    """timm's VGG has no intermediates. Here they are its poolings: pool4 is at stride 16."""
+
+    def __init__(self, vgg: Any) -> None:
+        super().__init__()
+        self.features, self.pretrained_cfg = vgg.features, vgg.pretrained_cfg
+        self.pools = [i for i, layer in enumerate(vgg.features) if isinstance(layer, nn.MaxPool2d)]
+        self.feature_info = [
+            {"reduction": 2 * stage["reduction"], "num_chs": stage["num_chs"]}
+            for stage in vgg.feature_info[:-1]
+        ]
+
+    def prune_intermediate_layers(self, indices: Sequence[int], **_: Any) -> None:
+        self.features = self.features[: self.pools[max(indices)] + 1]
+
+    def forward_intermediates(self, x: Tensor, indices: Sequence[int], **_: Any) -> list[Tensor]:
+        pooled = []
+        for position, layer in enumerate(self.features):
+            x = layer(x)
+            pooled += [x] * (position in self.pools)
+        return [pooled[index] for index in indices]
+
+
 def _create(name: str) -> Any:
     try:
-        return timm.create_model(name)
+        trunk = timm.create_model(name)
     except RuntimeError as error:
         raise ParamsError(
             f"params.yaml: timm knows no backbone {name!r}. Give a name such as resnet18.tv_in1k."
         ) from error
+    return _PooledVgg(trunk) if isinstance(trunk, VGG) else trunk
 
 
-def _create_pretrained(name: str, folder: Path | None) -> nn.Module:
+def create_pretrained(name: str, folder: Path | None, **options: Any) -> Any:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     file = folder / f"{name}.safetensors" if folder else None
     try:
         overlay = {"file": str(file)} if file else None
-        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay)
+        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
     except Exception as error:  # The hub's client and safetensors each raise their own kinds.
         raise TrainingError(
             f"The weights of {name} could not be loaded from {file or 'huggingface.co'} "

@@ -4,7 +4,7 @@ import io
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,8 @@ from pipeline_core.params import Schedule
 
 LOG_POINTS = 100
 VALIDATIONS = 8
+# Of the loss, between one stretch of `patience` steps and the next.
+LEAST_GAIN = 0.01
 
 # Draws a batch of the given size and returns weighted loss terms. The float runs from 0 to 1.
 Losses = Callable[[np.random.Generator, int, float], Mapping[str, Tensor]]
@@ -40,6 +42,16 @@ class Session:
     checkpoint_seconds: float = math.inf
     backbone_folder: Path | None = None
 
+    def named(self, name: str) -> "Session":
+        """For a further training in the same stage, with metrics and a checkpoint of its own."""
+        return replace(
+            self,
+            log=lambda metrics, step: self.log(
+                {f"{name}.{k}": v for k, v in metrics.items()}, step
+            ),
+            checkpoint=self.checkpoint and self.checkpoint.with_suffix(f".{name}"),
+        )
+
 
 class _Step(nn.Module):
     """The losses as a forward pass, which is what DistributedDataParallel needs to see."""
@@ -47,6 +59,31 @@ class _Step(nn.Module):
     def __init__(self, network: nn.Module, losses: Losses) -> None:
         super().__init__()
         self.network, self.forward = network, losses
+
+
+class _Plateau(nn.Module):
+    """Early stopping: the mean loss of `patience` steps is hardly below that of those before."""
+
+    sums: Tensor
+    reached: Tensor
+
+    def __init__(self, patience: int | None) -> None:
+        super().__init__()
+        self.patience = patience
+        self.register_buffer("sums", torch.zeros(2))
+        self.register_buffer("reached", torch.tensor(False))
+
+    def add(self, loss: Tensor, step: int) -> bool:
+        self.sums[1] += loss
+        if not self.patience or step % self.patience:
+            return False
+        sums = self.sums.clone()
+        if torch.distributed.is_initialized():
+            torch.distributed.all_reduce(sums)
+        earlier, latest = sums.tolist()
+        self.reached.fill_(step > self.patience and earlier - latest < LEAST_GAIN * abs(earlier))
+        self.sums.copy_(self.sums.flip(0))[1] = 0
+        return bool(self.reached)
 
 
 def fit(
@@ -61,7 +98,8 @@ def fit(
     keep_freed_memory()
     network.to(session.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = Muon(network, schedule)
-    first_step = _resume(network, optimizer, session.checkpoint)
+    plateau = _Plateau(schedule.patience).to(session.device)
+    first_step = _resume(network, optimizer, plateau, session.checkpoint)
 
     rank, processes = 0, 1
     if torch.distributed.is_initialized():
@@ -78,7 +116,7 @@ def fit(
 
     log_validation(first_step)
     saved_at = time.monotonic()
-    steps = range(first_step + 1, schedule.steps + 1)
+    steps = range(first_step + 1, (first_step if plateau.reached else schedule.steps) + 1)
     for step in progress(steps, "Training") if rank == 0 else steps:
         rate = _learning_rate(schedule, step)
         for group in optimizer.param_groups:
@@ -89,51 +127,56 @@ def fit(
         total = torch.stack(list(terms.values())).sum()
         optimizer.zero_grad()
         total.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 5.0, foreach=True)
+        if schedule.optimizer == "muon":
+            nn.utils.clip_grad_norm_(network.parameters(), 5.0, foreach=True)
         optimizer.step()
 
-        if _is_due(step, schedule.steps, LOG_POINTS):
+        is_last = plateau.add(total.detach(), step) or step == schedule.steps
+        if is_last or _is_due(step, schedule.steps, LOG_POINTS):
             if not total.isfinite():
                 raise TrainingError(
                     f"The loss is not finite at step {step}. Lower learning_rate in params.yaml."
                 )
             values = {f"loss.{name}": term.item() for name, term in terms.items()}
             session.log({"loss": total.item(), "learning_rate": rate, **values}, step)
-        if _is_due(step, schedule.steps, VALIDATIONS):
+        if is_last or _is_due(step, schedule.steps, VALIDATIONS):
             log_validation(step)
         is_overdue = time.monotonic() - saved_at > session.checkpoint_seconds
-        if session.checkpoint and rank == 0 and (is_overdue or step == schedule.steps):
-            _save(network, optimizer, step, session.checkpoint)
+        if session.checkpoint and rank == 0 and (is_overdue or is_last):
+            _save(network, optimizer, plateau, step, session.checkpoint)
             saved_at = time.monotonic()
+        if is_last:
+            break
     network.eval()
 
 
 def _is_due(step: int, steps: int, times: int) -> bool:
-    return step == steps or step % max(10, steps // times) == 0
+    return step % max(10, steps // times) == 0
 
 
 def _learning_rate(schedule: Schedule, step: int) -> float:
-    """A linear rise, then a linear fall to nearly nothing."""
+    """A linear rise, then a fall to nearly nothing."""
     rise = step / max(1.0, schedule.warmup_share * schedule.steps)
     fall = (schedule.steps + 1 - step) / ((1 - schedule.warmup_share) * schedule.steps + 1)
-    return schedule.learning_rate * min(rise, fall)
+    falls = {"linear": fall, "cosine": math.sin(min(1.0, fall) * math.pi / 2) ** 2, "none": 1.0}
+    return schedule.learning_rate * min(rise, falls[schedule.decay])
 
 
-def _save(network: nn.Module, optimizer: torch.optim.Optimizer, step: int, path: Path) -> None:
+def _save(network: nn.Module, optimizer: Muon, plateau: _Plateau, step: int, path: Path) -> None:
     # Through memory, so that a full disk is a plain OSError.
     stream = io.BytesIO()
-    torch.save(
-        {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "step": step}, stream
-    )
+    state = {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
+    torch.save(state | {"plateau": plateau.state_dict()}, stream)
     with whole_file(path) as partial:
         partial.write_bytes(stream.getbuffer())
 
 
-def _resume(network: nn.Module, optimizer: torch.optim.Optimizer, checkpoint: Path | None) -> int:
+def _resume(network: nn.Module, optimizer: Muon, plateau: _Plateau, checkpoint: Path | None) -> int:
     if checkpoint is None or not checkpoint.exists():
         return 0
     state = torch.load(checkpoint, map_location="cpu", weights_only=True)
     network.load_state_dict(state["network"])
     optimizer.load_state_dict(state["optimizer"])
+    plateau.load_state_dict(state["plateau"])
     say(f"Resuming from step {state['step']}.")
     return int(state["step"])

@@ -19,11 +19,14 @@ A, B, C = 3.4445, -4.7750, 2.0315
 
 
 class Muon(torch.optim.AdamW):
+    """With the schedule's optimizer set to adam, no matrix is orthogonalised."""
+
     def __init__(self, network: nn.Module, schedule: Schedule) -> None:
+        is_muon = schedule.optimizer == "muon"
         matrices = {
             module.weight
             for module in network.modules()
-            if isinstance(module, nn.Conv2d) and module.groups == 1
+            if isinstance(module, nn.Conv2d) and module.groups == 1 and is_muon
         }
         groups = [
             {
@@ -39,7 +42,8 @@ class Muon(torch.optim.AdamW):
             for in_backbone in (True, False)
             for orthogonal in (True, False)
         ]
-        super().__init__(groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True)
+        betas = (0.9, 0.98 if is_muon else 0.999)
+        super().__init__(groups, betas=betas, weight_decay=schedule.weight_decay, fused=True)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

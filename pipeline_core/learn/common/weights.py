@@ -3,6 +3,7 @@
 Torch is imported only where tensors are touched, so a stage with nothing to learn passes at once.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,10 +88,15 @@ class Start:
         return schedule.model_copy(update={"steps": steps, "learning_rate": rate})
 
     def load_into(self, network: "nn.Module") -> None:
-        """A tensor named "per_target" has a row for each target, which moves with its target."""
+        """Whatever is named "per_target" has a row or a module for each target, and moves with it."""
         tensors, fresh = load_tensors(self.folder), network.state_dict()
         known = np.flatnonzero(self.earlier_index >= 0)
-        for key in (key for key in tensors if "per_target" in key):
-            fresh[key][known] = tensors[key][self.earlier_index[known]]
-            tensors[key] = fresh[key]
-        network.load_state_dict(tensors)
+        for key, tensor in fresh.items():
+            if module := re.search(r"per_target\.(\d+)", key):
+                earlier = self.earlier_index[int(module[1])]
+                fresh[key] = tensors.get(key.replace(module[0], f"per_target.{earlier}"), tensor)
+            elif "per_target" in key:
+                tensor[known] = tensors[key][self.earlier_index[known]]
+            else:
+                fresh[key] = tensors[key]
+        network.load_state_dict(fresh)

@@ -86,7 +86,7 @@ class DenseNet(nn.Module):
         target, views = batch.target.flatten(), len(batch.images)
         seen = target >= 0
         # A target's cells grow with the square of its size; its weight grows with the size.
-        weight = torch.where(seen, batch.images.shape[-1] / 2 / batch.size_px.flatten(), 1.0)
+        weight = torch.where(seen, batch.images.shape[2] / 2 / batch.size_px.flatten(), 1.0)
         objectness = self.objectness(cells)[:, 0]
 
         positives = torch.multinomial(weight * seen + 1e-12, POSITIVES_PER_VIEW * views, True)

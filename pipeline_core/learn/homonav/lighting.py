@@ -1,4 +1,4 @@
-"""What light and a camera do to a view: colour cast, shade, glare, gamma and noise."""
+"""What time, light and a camera do to a view: wear, colour cast, shade, glare, gamma and noise."""
 
 import numpy as np
 import torch
@@ -10,23 +10,44 @@ from pipeline_core.geometry import Array
 LUMA = np.array([0.299, 0.587, 0.114])
 
 
-def print_look(rng: np.random.Generator, is_paint: Array) -> tuple[Array, Array]:
+def print_look(rng: np.random.Generator, count: int) -> tuple[Array, Array]:
     """A gain and a veil, (N, 3) each. Print under a sheen is far flatter than its reference."""
-    count = len(is_paint)
-    contrast = rng.uniform(np.where(is_paint, 0.7, 0.3), 1.1)[:, None]
+    contrast = rng.uniform(0.3, 1.1, (count, 1))
     veil = rng.uniform(0, 0.7, (count, 1)) * (1.1 - contrast)
     return contrast * rng.uniform(0.88, 1.12, (count, 3)), veil * rng.uniform(0.8, 1.2, (count, 3))
 
 
+def paint_look(rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+    """The same for white or yellow paint."""
+    colour = np.where(rng.random((count, 1)) < 0.15, [1, 0.8, 0.3], 1.0)
+    return colour * rng.uniform(0.7, 1.1, (count, 1)), np.zeros((count, 3))
+
+
+def worn(rng: np.random.Generator, paint: Tensor, chance: float) -> Tensor:
+    """Paint, (B, 1, H, W), faded or bloomed, and in `chance` of the views gone in patches."""
+    count = len(paint)
+
+    def uniform(low: float, high: float) -> Tensor:
+        return paint.new_tensor(rng.uniform(low, high, (count, 1, 1, 1)))
+
+    def noise(cells: int) -> Tensor:
+        field = paint.new_tensor(rng.standard_normal((count, 1, cells, cells)))
+        return 1.5 * functional.interpolate(field, paint.shape[2:], mode="bilinear")
+
+    patches = torch.lerp(noise(12), noise(28), uniform(0, 1)) + uniform(0.1, 0.6) * noise(64)
+    is_kept = (patches > uniform(-1.5, -0.05)) | (uniform(0, 1) > chance)
+    return (paint * (1 + uniform(0, 1) ** 2)).clamp(max=1) * is_kept * uniform(0.45, 1)
+
+
 def relight(rng: np.random.Generator, images: Tensor) -> Tensor:
-    """(B, 3, S, S), from 0 to 1."""
-    count, _, side, _ = images.shape
+    """(B, 3, H, W), from 0 to 1."""
+    count = len(images)
 
     def tensor(values: Array) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=images.device)
 
     def smooth(field: Array) -> Tensor:
-        return functional.interpolate(tensor(field), side, mode="bilinear")
+        return functional.interpolate(tensor(field), images.shape[2:], mode="bilinear")
 
     saturation = rng.uniform(0.55, 1.35, (count, 1, 1)) * (rng.random((count, 1, 1)) > 0.03)
     cast = np.exp(rng.normal(0, 0.1, (count, 3, 1)) + rng.uniform(-0.35, 0.35, (count, 1, 1)))

@@ -1,71 +1,91 @@
 """HomoNav's share of a training: its network, its views and its held-out check."""
 
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 
 from pipeline_core.align.network_locator import NetworkLocator
+from pipeline_core.bundle import InputSides
 from pipeline_core.evaluate.examples import scene_examples
 from pipeline_core.evaluate.locator import score_locator
 from pipeline_core.geometry import Array
 from pipeline_core.learn.common.fit import Session, fit
+from pipeline_core.learn.common.onnx_files import in_torch
 from pipeline_core.learn.common.weights import Start
 from pipeline_core.learn.homonav.dense import DenseNet
-from pipeline_core.learn.homonav.views import ViewSynthesizer
+from pipeline_core.learn.homonav.grid import GridNet
+from pipeline_core.learn.homonav.views import Grounds, ViewSynthesizer
 from pipeline_core.params import HomoNav
 from pipeline_core.shards import Row
 from pipeline_core.targets.target import Target
 
-# A head brings `losses(batch)`, and a forward pass from one image to votes.
-HEADS = {"dense": DenseNet}
+# A head brings `losses(batch)`, and a forward pass that its reader in `READERS` turns into poses.
+HomoNavNet = DenseNet | GridNet
+HEADS: dict[str, type[HomoNavNet]] = {"dense": DenseNet, "grid": GridNet}
 
 
-def new_homonav(params: HomoNav, targets: int) -> DenseNet:
+def new_homonav(params: HomoNav, targets: int) -> HomoNavNet:
     return HEADS[params.head](params, targets)
 
 
-def train_homonav(
-    targets: Sequence[Target],
-    backgrounds: Iterable[Row],
-    validation: Iterable[Row],
-    params: HomoNav,
-    session: Session,
-    start: Start | None = None,
-) -> DenseNet:
-    torch.manual_seed(session.seed)
-    network, schedule = new_homonav(params, len(targets)), params.for_targets(len(targets))
-    if start:
-        start.load_into(network)
-        schedule = start.shortened(schedule)
-    else:
-        network.backbone.load_pretrained(session.backbone_folder)
-    if schedule.steps == 0:
+class HomoNavTraining:
+    def __init__(
+        self,
+        targets: Sequence[Target],
+        backgrounds: Iterable[Row],
+        roads: Iterable[Row],
+        validation: Iterable[Row],
+        params: HomoNav,
+        session: Session,
+    ) -> None:
+        self.targets, self.params, self.session = targets, params, session
+        grounds = Grounds(*(np.stack([row.image for row in rows]) for rows in (backgrounds, roads)))
+        self.views = ViewSynthesizer(targets, grounds, params, session.device)
+        self.examples = list(scene_examples(validation, targets))
+
+    def train(self, start: Start | None = None) -> HomoNavNet:
+        session, count = self.session, len(self.targets)
+        torch.manual_seed(session.seed)
+        network, schedule = new_homonav(self.params, count), self.params.for_targets(count)
+        if start:
+            start.load_into(network)
+            schedule = start.shortened(schedule)
+        else:
+            network.backbone.load_pretrained(session.backbone_folder)
+        if schedule.steps == 0:
+            return network
+        samples = self.views.batch(np.random.default_rng(session.seed), self.views.layouts(), 24)
+        session.show("views", list((255 * samples.images).permute(0, 2, 3, 1).byte().cpu().numpy()))
+        self._fit(network, start.shares if start else np.ones(count), schedule, session)
+        located = score_locator(self._locator(network), self.examples[:16]).second.outcomes
+        session.show("located", [outcome.overlay(224) for outcome in located])
         return network
 
-    grounds = np.stack([row.image for row in backgrounds])
-    shares = start.shares if start else None
-    views = ViewSynthesizer(
-        targets, grounds, params.input_side, params.views, session.device, shares
-    )
-    samples = views.batch(np.random.default_rng(session.seed), 24).images.permute(0, 2, 3, 1)
-    session.show("views", list((255 * samples).byte().cpu().numpy()))
-    examples = list(scene_examples(validation, targets))
+    def specialists(self, network: HomoNavNet) -> Iterator[HomoNavNet]:
+        """The paper's per-class fine-tuning: a copy for each target, trained on that one alone."""
+        changes = {"backbone_rate_share": 1.0, "warmup_share": 0.0, "decay": "cosine"}
+        schedule = self.params.model_copy(update=changes | dict(self.params.fine_tuning))
+        for index, shares in enumerate(np.eye(len(self.targets)) if schedule.steps else []):
+            specialist = copy.deepcopy(network)
+            self._fit(specialist, shares, schedule, self.session.named(f"specialist{index}"))
+            yield specialist
 
-    def run(image: Array) -> list[Array]:
-        return [
-            votes.cpu().numpy() for votes in network(torch.tensor(image, device=session.device))
-        ]
+    def _fit(self, network: HomoNavNet, shares: Array, schedule: HomoNav, session: Session) -> None:
+        layouts, locator = self.views.layouts(shares), self._locator(network)
+        shown = {target.name for target, share in zip(self.targets, shares, strict=True) if share}
+        examples = [e for e in self.examples if any(t.target in shown for t in e.truths)]
+        fit(
+            network,
+            lambda rng, count, _: network.losses(self.views.batch(rng, layouts, count)),
+            lambda: score_locator(locator, examples).overall if examples else {},
+            schedule,
+            session,
+        )
 
-    locator = NetworkLocator(run, targets, [2 * params.input_side], params.input_side)
-    fit(
-        network,
-        lambda rng, count, _: network.losses(views.batch(rng, count)),
-        lambda: score_locator(locator, examples).overall,
-        schedule,
-        session,
-    )
-    with torch.no_grad():
-        located = score_locator(locator, examples[:16]).second.outcomes
-    session.show("located", [outcome.overlay(224) for outcome in located])
-    return network
+    def _locator(self, network: HomoNavNet) -> NetworkLocator:
+        side = self.params.input_side
+        sides = InputSides([self.params.input_width or 2 * side], side, 0)
+        return NetworkLocator(partial(in_torch, network), self.params.head, self.targets, sides)

@@ -1,8 +1,4 @@
-"""Fresh training views of the targets, painted in batches on the training device.
-
-Each quarter of a view has a target and a pose of its own. One large target fills all four, or
-each holds a small one, so small targets get their share of labels at the cost of one warp.
-"""
+"""Fresh training views of the targets, painted in batches on the training device."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,157 +11,145 @@ from torch.nn import functional
 from pipeline_core.align.votes import STRIDE
 from pipeline_core.geometry import Array
 from pipeline_core.learn.homonav.atlas import Atlas
-from pipeline_core.learn.homonav.lighting import print_look, relight
-from pipeline_core.params import Views
-from pipeline_core.synthesis.poses import log_uniform, random_occluders, stable_poses, wild_poses
-from pipeline_core.targets.target import FOCUS_FILL, SPRITE_MARGIN, Target, focus_size
+from pipeline_core.learn.homonav.layout import QUARTER_CENTRES, Layout, Layouts
+from pipeline_core.learn.homonav.lighting import paint_look, print_look, relight, worn
+from pipeline_core.params import HomoNav
+from pipeline_core.synthesis.poses import random_occluders
+from pipeline_core.targets.target import SPRITE_MARGIN, Target
 
-# A target up to this share of the view fits in a quarter.
-SMALL = 0.42
-QUARTER_CENTRES = np.array([[0.25, 0.25], [0.75, 0.25], [0.25, 0.75], [0.75, 0.75]])
+ON_ROAD = 0.7
+DARK_PAINT = 0.15
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A row for each target in the batch."""
+
+    view: Tensor
+    target: Tensor
+    frame_from_unit: Tensor
 
 
 @dataclass(frozen=True)
 class Batch:
-    images: Tensor  # (B, 3, S, S), 0 to 1
-    target: Tensor  # (B, S/8, S/8): the index of the target seen in each cell, or -1
-    unit_xy: Tensor  # (B, S/8, S/8, 2): where on that target the cell's centre lies
-    size_px: Tensor  # (B, S/8, S/8): how large that target is
+    images: Tensor  # (B, 3, H, W), 0 to 1
+    target: Tensor  # (B, H/8, W/8): the index of the target seen in each cell, or -1
+    unit_xy: Tensor  # (B, H/8, W/8, 2): where on that target the cell's centre lies
+    size_px: Tensor  # (B, H/8, W/8): how large that target is
+    placed: Placed
 
 
 @dataclass(frozen=True)
-class _Layout:
-    """One row for each quarter of each view."""
+class Grounds:
+    """uint8, (N, S, S, 3) each."""
 
-    target: Array
-    present: Array
-    size_px: Array
-    frame_from_unit: Array
-    owner: Array  # Equal for the quarters that show one target, so that they get the same look.
+    clutter: Array
+    roads: Array
 
 
 class ViewSynthesizer:
     def __init__(
-        self,
-        targets: Sequence[Target],
-        backgrounds: Array,
-        side: int,
-        views: Views,
-        device: torch.device,
-        shares: Array | None = None,
+        self, targets: Sequence[Target], grounds: Grounds, params: HomoNav, device: torch.device
     ) -> None:
-        """`backgrounds` is uint8, (N, H, W, 3). `shares` says how often each target is shown."""
-        self.shares = shares
-        self.side, self.views, self.device = side, views, device
-        self.atlas = Atlas(targets, side, device)
-        self.aspect = np.array([target.aspect for target in targets])
-        self.is_shape = np.array([target.kind == "shape" for target in targets])
-        self.backgrounds = torch.from_numpy(backgrounds).to(device).permute(0, 3, 1, 2)
-        half = torch.arange(side // 2, device=device, dtype=torch.float32)
-        y, x = torch.meshgrid(half, half, indexing="ij")
+        self.targets, self.views, self.device = targets, params.views, device
+        self.wh = (params.input_width or params.input_side, params.input_side)
+        self.atlas = Atlas(targets, params.input_side, device)
+        self.clutter_count = len(grounds.clutter)
+        stacked = np.concatenate([grounds.clutter, grounds.roads])
+        self.grounds = torch.from_numpy(stacked).to(device).permute(0, 3, 1, 2)
+        x, y = (torch.arange(side // 2, device=device, dtype=torch.float32) for side in self.wh)
+        y, x = torch.meshgrid(y, x, indexing="ij")
         self.quarter_xy1 = torch.stack([x, y, torch.ones_like(x)]).flatten(1)
 
-    def batch(self, rng: np.random.Generator, count: int) -> Batch:
-        layout = self._layout(rng, count)
-        unit_xy = self._unit_coordinates(layout)
-        blur = np.where(rng.random(4 * count) < 0.2, 1.0, 0.0)[layout.owner]
+    def layouts(self, shares: Array | None = None) -> Layouts:
+        return Layouts(self.targets, self.wh, self.views, shares)
+
+    def batch(self, rng: np.random.Generator, layouts: Layouts, count: int) -> Batch:
+        layout, quarters = layouts.draw(rng, count), 4 * count
+        unit_xy, is_shape = self._unit_coordinates(layout), layout.is_shape
+        # The second pass magnifies a distant marking several times.
+        blur = np.where(
+            is_shape & layout.is_stable, 3 * rng.random(quarters) ** 2, rng.random(quarters) < 0.2
+        )[layout.owner]
         rgba = self.atlas.sample(layout.target, layout.size_px / 2**blur, unit_xy)
         alpha = rgba[:, 3:] * self._outline(rng, layout, unit_xy)
         alpha = alpha * self._unoccluded(rng, layout, unit_xy)
 
-        is_shape = self.is_shape[layout.target]
-        gain, veil = print_look(rng, is_shape)
+        gain, veil = np.where(
+            is_shape[:, None], paint_look(rng, quarters), print_look(rng, quarters)
+        )
         colours = torch.addcmul(
             self._column(veil[layout.owner]), rgba[:, :3], self._column(gain[layout.owner])
         )
-        on_road = (is_shape & layout.present).reshape(count, 4).any(axis=1)
-        grounds = self._grounds(rng, on_road)
-        images = relight(rng, torch.lerp(grounds, _joined(colours), _joined(alpha)))
+        painted = np.flatnonzero(is_shape[::4]).tolist()
+        opacity = _joined(alpha)
+        if painted:
+            opacity[painted] = worn(rng, opacity[painted], self.views.wear)
+        images = torch.lerp(self._grounds(rng, is_shape[::4]), _joined(colours), opacity)
+        dark = [view for view in painted if rng.random() < DARK_PAINT]
+        images[dark] = 1 - images[dark]
 
         cell_xy = functional.avg_pool2d(unit_xy, STRIDE)
         # A shape's cells are those on or beside its ink, which may be thinner than a cell.
-        covered = functional.avg_pool2d(alpha, STRIDE) > self._column(np.where(is_shape, 0.12, 0.4))
-        seen = covered & ((cell_xy - 0.5).abs().amax(1, keepdim=True) < 0.52)
+        covered = functional.avg_pool2d(alpha, STRIDE) > self._column(np.where(is_shape, 0.08, 0.4))
+        seen = covered & (_farthest(cell_xy - 0.5) < self._column(np.where(is_shape, 1.0, 0.52)))
+        own = np.flatnonzero(layout.present & (layout.owner == np.arange(quarters)))
+        view, target = (self._tensor(values).long() for values in (own // 4, layout.target[own]))
         return Batch(
-            images,
+            relight(rng, images),
             _joined(torch.where(seen, self._column(layout.target), -1.0))[:, 0].long(),
             _joined(cell_xy).clamp(0, 1).permute(0, 2, 3, 1),
             _joined(self._column(layout.size_px).expand_as(seen))[:, 0],
+            Placed(view, target, self._tensor(layout.frame_from_unit[own])),
         )
 
-    def _layout(self, rng: np.random.Generator, count: int) -> _Layout:
-        views, side, quarters = self.views, self.side, 4 * count
-        view_of = np.arange(quarters) // 4
-        stable = (rng.random(count) < views.stable_warp)[view_of]
-        size = log_uniform(rng, *views.size, count)[view_of]
-        # Beside a large target, a quarter now and then holds a small one.
-        alone = ~stable & ((size < SMALL) | (rng.random(quarters) < 0.15))
-        owner = np.where(
-            alone, np.arange(quarters), np.argmin(alone.reshape(-1, 4), 1)[view_of] + 4 * view_of
-        )
-
-        target = rng.choice(len(self.aspect), quarters, p=self.shares)[owner]
-        aspect = self.aspect[target]
-        small = log_uniform(rng, min(views.size[0], SMALL), min(views.size[1], SMALL), quarters)
-        size = np.where(alone, small, size)
-        focused = focus_size(aspect) * rng.uniform(0.8, 1.25, quarters)
-        size_px = side * np.where(stable, focused, size)[owner]
-        reach = np.where(alone, 0.08, np.where(stable, (1 - FOCUS_FILL) / 3, 0.3))[:, None]
-        centre = np.where(alone[:, None], np.tile(QUARTER_CENTRES, (count, 1)), 0.5)
-        centre_xy = side * (centre + reach * rng.uniform(-1, 1, (quarters, 2)))
-        frame_from_unit = np.where(
-            stable[:, None, None],
-            stable_poses(rng, centre_xy, size_px, aspect, views),
-            wild_poses(rng, centre_xy, size_px, aspect, views),
-        )
-        present = (rng.random(count) >= views.no_target)[view_of]
-        return _Layout(target, present, size_px, frame_from_unit[owner], owner)
-
-    def _unit_coordinates(self, layout: _Layout) -> Tensor:
-        """(4B, 2, S/2, S/2): where each pixel of each quarter lies on its target."""
+    def _unit_coordinates(self, layout: Layout) -> Tensor:
+        """(4B, 2, H/2, W/2): where each pixel of each quarter lies on its target."""
         frame_from_quarter = np.tile(np.eye(3), (len(layout.target), 1, 1))
         frame_from_quarter[:, :2, 2] = np.resize(QUARTER_CENTRES - 0.25, (len(layout.target), 2))
-        frame_from_quarter[:, :2, 2] *= self.side
+        frame_from_quarter[:, :2, 2] *= self.wh
         unit_from_quarter = np.linalg.inv(layout.frame_from_unit) @ frame_from_quarter
         mapped = self._tensor(unit_from_quarter) @ self.quarter_xy1
         # Pixels beyond the horizon land far off the target.
         unit_xy = mapped[:, :2] / mapped[:, 2:].clamp(min=1e-4)
-        return unit_xy.unflatten(2, (self.side // 2, self.side // 2))
+        return unit_xy.unflatten(2, (self.wh[1] // 2, self.wh[0] // 2))
 
-    def _outline(self, rng: np.random.Generator, layout: _Layout, unit_xy: Tensor) -> Tensor:
+    def _outline(self, rng: np.random.Generator, layout: Layout, unit_xy: Tensor) -> Tensor:
         """1 inside the box, or inside the box with its surroundings, with a soft edge."""
         count = len(layout.target)
         margin = SPRITE_MARGIN * rng.random(count) * (rng.random(count) < self.views.surroundings)
-        margin = np.where(self.is_shape[layout.target], SPRITE_MARGIN / 2, margin[layout.owner])
+        margin = np.where(layout.is_shape, SPRITE_MARGIN / 2, margin[layout.owner])
         half_side = np.where(layout.present, 0.5 + margin, -1.0)
         inside = self._column(half_side) - _farthest(unit_xy - 0.5)
         return (inside * self._column(layout.size_px) + 0.5).clamp_(0, 1)
 
-    def _unoccluded(self, rng: np.random.Generator, layout: _Layout, unit_xy: Tensor) -> Tensor:
+    def _unoccluded(self, rng: np.random.Generator, layout: Layout, unit_xy: Tensor) -> Tensor:
         """0 under the occluders, which show the clutter behind."""
-        boxes = random_occluders(rng, len(layout.target), self.views.occlusion)[layout.owner]
+        # Wear hides much of a shape already.
+        chance = self.views.occlusion * np.where(layout.is_shape, 0.3, 1)
+        boxes = random_occluders(rng, chance)[layout.owner]
         first, second = (
             _farthest((unit_xy - self._column(box[:, :2])) / self._column(box[:, 2:] + 1e-6))
             for box in boxes.swapaxes(0, 1)
         )
         return torch.minimum(first, second) > 1
 
-    def _grounds(self, rng: np.random.Generator, on_road: Array) -> Tensor:
-        count = len(on_road)
-        backgrounds = self.backgrounds[
-            self._tensor(rng.integers(len(self.backgrounds), size=count)).long()
-        ]
-        if backgrounds.shape[-1] < self.side:
-            backgrounds = functional.interpolate(backgrounds.float(), self.side, mode="bilinear")
-        x, y = rng.integers(backgrounds.shape[-1] - self.side + 1, size=2)
-        crops = backgrounds[:, :, y : y + self.side, x : x + self.side].rot90(
-            int(rng.integers(4)), (2, 3)
-        )
+    def _grounds(self, rng: np.random.Generator, for_paint: Array) -> Tensor:
+        count, (width, height) = len(for_paint), self.wh
+        on_road = for_paint & (rng.random(count) < ON_ROAD)
+        first = np.where(on_road, self.clutter_count, 0)
+        index = rng.integers(first, np.where(on_road, len(self.grounds), self.clutter_count))
+        grounds = self.grounds[index.tolist()]
+        if grounds.shape[-1] < max(self.wh):
+            grounds = functional.interpolate(grounds.float(), max(self.wh), mode="bilinear")
+        x, y = rng.integers(grounds.shape[-1] - np.array(self.wh) + 1)
+        # Roads are mostly seen upright.
+        turns = int(rng.integers(4)) * (rng.random() < 0.5 or not on_road.any())
+        crops = grounds.rot90(turns, (2, 3))[:, :, y : y + height, x : x + width]
         # Paint needs a duller ground to stand out from.
-        contrast = np.where(on_road, rng.uniform(0.15, 0.5, count), rng.uniform(0.6, 1.1, count))
-        lift = np.where(
-            on_road, rng.uniform(0, 0.2, count), rng.uniform(0, 1, count) * (1.1 - contrast)
-        )
+        dulled = for_paint & ~on_road
+        contrast = np.where(dulled, rng.uniform(0.15, 0.6, count), rng.uniform(0.6, 1.1, count))
+        lift = rng.random(count) * np.where(for_paint, 0.1, 1.1 - contrast)
         gain = contrast[:, None] * rng.uniform(0.85, 1.15, (count, 3)) / 255
         return torch.addcmul(self._column(lift), crops.contiguous().float(), self._column(gain))
 

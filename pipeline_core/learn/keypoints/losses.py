@@ -42,10 +42,10 @@ def spread(points_xy: Tensor) -> Tensor:
     return -(xx * yy - xy**2).log().mean()
 
 
-def repulsion(points_xy: Tensor) -> Tensor:
+def repulsion(points_xy: Tensor, sigma: float = REPULSION_SIGMA) -> Tensor:
     first, second = torch.triu_indices(points_xy.shape[1], points_xy.shape[1], offset=1)
     squared = (points_xy[:, first] - points_xy[:, second]).square().sum(2)
-    return (-squared / REPULSION_SIGMA**2).exp().mean()
+    return (-squared / sigma**2).exp().mean()
 
 
 def reprojection(view_xy: Tensor, template_xy: Tensor, templates: Tensor, views: Tensor) -> Tensor:

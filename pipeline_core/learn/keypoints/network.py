@@ -4,26 +4,22 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from pipeline_core.learn.common.backbones import Backbone, Neck
+from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.devices import mixed_precision
 from pipeline_core.learn.common.weights import load_tensors, stored_conditions
+from pipeline_core.learn.keypoints.heads import HEADS
 from pipeline_core.params import KeypointsStage1
 from pipeline_core.targets.template import TEMPLATE_SIDE
-
-# Each cell of the neck gives 2x2 heatmap pixels, so that a thin stroke spans several.
-UPSAMPLING = 2
 
 
 class KeypointNet(nn.Module):
     def __init__(self, params: KeypointsStage1, shapes: int) -> None:
         super().__init__()
         self.params = params
-        self.backbone = Backbone(params.backbone, strides=(4, 8, 16))
-        self.neck = Neck(self.backbone.channels, params.width)
-        outputs = params.keypoints * UPSAMPLING**2
-        self.head_per_target = nn.Parameter(0.02 * torch.randn(shapes, outputs, params.width))
+        heads = HEADS[params.head]
+        self.backbone = Backbone(params.backbone, heads.strides)
+        self.heads = heads(params, self.backbone.channels, shapes)
 
     @classmethod
     def load(cls, folder: Path, shapes: int) -> "KeypointNet":
@@ -33,18 +29,21 @@ class KeypointNet(nn.Module):
         return network
 
     def heatmaps(self, images: Tensor, shape: Tensor) -> Tensor:
-        """uint8 (B, S, S) and each one's shape index, to (B, K, S/2, S/2) that each sum to 1."""
+        """(B, S, S) from 0 to 255 and each one's shape index, to (B, K, H, W) before the softmax."""
         rgb = (images.float() / 255)[..., None].expand(-1, -1, -1, 3).permute(0, 3, 1, 2)
         with mixed_precision(images.device):
-            features = self.neck(self.backbone(rgb))
-        logits = self.head_per_target.index_select(0, shape) @ features.float().flatten(2)
-        logits = functional.pixel_shuffle(logits.unflatten(2, features.shape[2:]), UPSAMPLING)
-        return logits.flatten(2).softmax(2).view_as(logits)
+            features = self.backbone(rgb)
+        logits: Tensor = self.heads(features, shape)
+        return logits.sigmoid() if self.params.objective == "printed" else logits
 
     def forward(self, images: Tensor, shape: Tensor) -> Tensor:
         """Keypoints, (B, K, 2), in the pixels of the image at the template's size."""
-        mean_xy, _ = moments(self.heatmaps(images, shape))
+        mean_xy, _ = moments(spatial_softmax(self.heatmaps(images, shape)))
         return (mean_xy + 1) * TEMPLATE_SIDE / 2 - 0.5
+
+
+def spatial_softmax(heatmaps: Tensor) -> Tensor:
+    return heatmaps.flatten(2).softmax(2).view_as(heatmaps)
 
 
 def moments(heatmaps: Tensor) -> tuple[Tensor, Tensor]:

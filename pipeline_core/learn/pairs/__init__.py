@@ -1,0 +1,1 @@
+"""Geometric matching (Rocco, Arandjelović and Sivic): a warp regressed from two images."""

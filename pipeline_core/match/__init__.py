@@ -1,0 +1,1 @@
+"""Geometric matching of two images that need not show the same object."""
