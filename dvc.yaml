@@ -94,7 +94,7 @@ stages:
       - ${code}/pipeline_core/images.py
       - ${code}/pipeline_core/params.py
       - ${code}/pipeline_core/targets
-      - ${code}/pipeline_core/synthesis/poses.py
+      - ${code}/pipeline_core/synthesis
       - ${code}/pipeline_core/align/cells.py
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/homonav
@@ -122,8 +122,7 @@ stages:
       - models/homonav
       - models/keypoints_stage2
       - ${code}/tasks/bundle.py
-      - ${code}/pipeline_core/bundle.py
-      - ${code}/pipeline_core/learn
+      - ${code}/pipeline_core
     outs: [models/bundle]
 
   evaluate:

@@ -33,7 +33,7 @@ render:
 
 synthesize:
   rows_per_shard: 200
-  clutter_share: 0.7
+  clutter_share: 0.5
   templates:
     rotation_degrees: 15
     scale: [0.5, 1.0]
@@ -126,7 +126,7 @@ homonav:
     steps: 0
     learning_rate: 0.00001
   views:
-    size: [0.14, 1.5]
+    size: [0.15, 1.3]
     least_squash: 0.45
     keystone: 0.3
     occlusion: 0.4

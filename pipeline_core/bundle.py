@@ -1,7 +1,7 @@
 """A trained model as one self-contained folder: networks, references, thresholds, manifest."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,21 @@ class Thresholds:
     least_colour_match: float = 0.2
     most_relative_error: float = 0.03
     least_agreement_to_report: float = 0.15
+    # For shapes, shares are of the outline.
+    least_likeness: float = 0.83
+    least_exact: float = 0.4
+    least_worn_px: float = 45.0
+    least_worn_support: float = 10.0
+    least_outline_to_report: float = 0.4
+    least_outline_in_frame: float = 0.8
+    most_spill: float = 0.2
+    most_plainness: float = 0.45
+    least_clarity: float = 3.0
+    least_shape_px: float = 18.0
+    # Factors on the refiners' error bars.
+    error_scales: Mapping[str, float] = field(default_factory=lambda: {"photo": 1.0, "shape": 1.0})
+    # For a target, the others that are measured in its place before it is named.
+    look_alikes: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

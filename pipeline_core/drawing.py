@@ -23,7 +23,7 @@ def with_outlines(rgb: Array, outlines: Iterable[tuple[Array, Colour]], longest_
         shrunk_xy = project(resizing(size_wh(rgb), size_wh(picture)), corners_xy)
         points = np.round(shrunk_xy.clip(-1e6, 1e6) * 2**SUBPIXEL).astype(np.int32)
         cv2.polylines(picture, [points], True, colour, thickness, cv2.LINE_AA, SUBPIXEL)
-        _dot(picture, shrunk_xy[0], 3 * thickness, colour)
+        _dot(picture, shrunk_xy[0], 3 * thickness if len(shrunk_xy) > 1 else thickness, colour)
     return picture
 
 

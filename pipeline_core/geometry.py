@@ -27,7 +27,7 @@ def homography_between(source_xy: Array, to_xy: Array) -> Array:
 
 
 def from_affine(rows: Array) -> Array:
-    return np.vstack([rows, [0.0, 0.0, 1.0]])
+    return np.concatenate([rows, [[0.0, 0.0, 1.0]]])
 
 
 def fit_affine(source_xy: Array, to_xy: Array) -> Array:
@@ -62,7 +62,7 @@ def extent(quad_xy: Array) -> float:
 
 def edge_lengths(quad_xy: Array) -> Array:
     """Top, right, bottom, left."""
-    return np.linalg.norm(quad_xy - quad_xy[[1, 2, 3, 0]], axis=1)
+    return np.hypot(*(quad_xy - quad_xy.take((1, 2, 3, 0), axis=0)).T)
 
 
 def is_front_view(quad_xy: Array) -> bool:

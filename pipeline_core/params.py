@@ -180,8 +180,8 @@ class HomoNav(Schedule):
     fine_tuning: FineTuning
 
     def for_targets(self, count: int) -> Self:
-        """The steps grow with the cube root of the number of targets."""
-        growth = (count / (self.steps_for_targets or count)) ** (1 / 3)
+        """The steps grow with the root of the number of targets."""
+        growth = (count / (self.steps_for_targets or count)) ** 0.5
         return self.model_copy(update={"steps": math.ceil(self.steps * growth)})
 
 

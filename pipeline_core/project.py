@@ -34,6 +34,10 @@ class Project:
         return self.root / "labelled"
 
     @property
+    def previews(self) -> Path:
+        return self.root / "previews"
+
+    @property
     def references(self) -> Path:
         return self.root / "data/references"
 

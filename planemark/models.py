@@ -1,6 +1,7 @@
 """Which model a command uses."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,7 +77,19 @@ def _with_unlearnt(
     bundle: Bundle | None, sources: Sequence[Source], threads: int | None
 ) -> Aligner:
     learnt = {target.identity for target in bundle.targets} if bundle else set()
-    unlearnt = [render_target(source) for source in sources if source.identity not in learnt]
+    current = {source.identity: source for source in sources}
+    unlearnt = [render_target(source) for key, source in current.items() if key not in learnt]
+    if bundle:
+        # Regions are nothing that a network learns, so the project's own hold at once.
+        targets = [
+            replace(t, regions=current[t.identity].polygons or t.regions)
+            if t.identity in current
+            else t
+            for t in bundle.targets
+        ]
+        bundle = replace(bundle, targets=targets)
+    if shapes := [target.name for target in of_kind(unlearnt, "shape")]:
+        say(f"Shapes are found only after `planemark run` has learnt them: {', '.join(shapes)}.")
     if names := [target.name for target in of_kind(unlearnt, "photo")]:
         listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
         say(f"No model has learnt {listed}: using SIFT, which is slower, until `planemark run`.")

@@ -17,7 +17,7 @@ Threads = Annotated[int | None, Option(min=1, help="Instead of all cores.")]
 
 
 def align(
-    paths: Annotated[list[Path], Argument(help="Photos, or folders of them.")],
+    paths: Annotated[list[Path], Argument(help="Photos, folders of them, or videos.")],
     model: Model = None,
     reference: Annotated[Path | None, Option(help="Look for this picture, untrained.")] = None,
     box: Box = None,
@@ -33,8 +33,8 @@ def align(
         raise BadParameter("Give --model or --reference, not both.")
     if box and not reference:
         raise BadParameter("--box goes with --reference.")
-    from pipeline_core.align.batch import align_files, photos_in
-    from pipeline_core.align.listing import Listing
+    from pipeline_core.results.batch import align_files, photos_in
+    from pipeline_core.results.listing import Listing
     from planemark.models import open_aligner
 
     photos = photos_in(paths, out)

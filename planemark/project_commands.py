@@ -33,24 +33,33 @@ def add(
         str | None, Option(metavar="X,Y,X,Y,X,Y,X,Y", help="Clockwise from the top-left.")
     ] = None,
     size_mm: Annotated[str | None, Option(metavar="WxH", help="The real size.")] = None,
+    regions: Annotated[
+        list[str] | None,
+        Option("--region", metavar="NAME=X0,Y0,X1,Y1", help="A named box or polygon. Repeatable."),
+    ] = None,
 ) -> None:
     """Add targets to the project."""
+    from pipeline_core.align.adding import add_and_assess
     from pipeline_core.targets.labelled import read_labelled_set
-    from pipeline_core.targets.sources import Notes, add_sources
+    from pipeline_core.targets.sources import Notes
     from pipeline_core.typed_files import validate
 
     sets = [file for file in files if file.suffix.lower() == ".json"]
     if name is not None and len(files) > 1:
         raise BadParameter("--name fits one file only.")
-    if sets and (name or box or corners or size_mm):
+    if sets and (name or box or corners or size_mm or regions):
         raise BadParameter("A truth.json gives its own names, boxes and sizes.")
-    notes = validate(Notes, {"box": box, "corners": corners, "size_mm": size_mm}, files[0])
+    named = {
+        region.rpartition("=")[0].strip(): region.rpartition("=")[2] for region in regions or []
+    }
+    if "" in named or len(named) < len(regions or []):
+        raise BadParameter("Give each --region a name of its own, as in label=10,20,200,80.")
+    typed = {"box": box, "corners": corners, "size_mm": size_mm, "regions": named}
+    notes = validate(Notes, typed, files[0])
     sources = [notes.on(file, name or file.stem) for file in files if file not in sets]
     sources += [source for file in sets for source in read_labelled_set(file).sources]
-    for target in add_sources(sources, Project.here().targets):
-        say(f"Added {target.name}: a {target.kind} of {target.wh[0]}x{target.wh[1]} pixels.")
-        if target.kind == "shape":
-            say("  `align` reports photo targets only. To treat a drawing as one, give it a --box.")
+    for line in add_and_assess(sources, Project.here()):
+        say(line)
 
 
 def run(

@@ -11,7 +11,7 @@ def main(stage: Stage) -> None:
         "homonav": project.models / "homonav",
         "keypoints": project.models / "keypoints_stage2",
     }
-    scenes = read_rows(project.shards / "validation_scenes")
+    scenes = list(read_rows(project.shards / "validation_scenes"))
     with stage.output(project.bundle, attach=False) as folder:
         differences = build_bundle(
             folder, stage.targets, weights, scenes, stage.params.bundle, stage.inputs.data

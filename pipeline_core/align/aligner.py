@@ -4,27 +4,28 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from pipeline_core.align.alignment import Alignment, without_overlaps
 from pipeline_core.align.features import FeatureLocator
-from pipeline_core.align.guess import SAME_OBJECT, Guess, Locator
+from pipeline_core.align.guess import Guess, Locator, is_same_object
+from pipeline_core.align.measure import Measurer, is_settled
 from pipeline_core.align.network_locator import NetworkLocator
-from pipeline_core.align.refine import TextureRefiner
-from pipeline_core.align.verify import judge
+from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.bundle import Bundle, Thresholds, read_bundle
 from pipeline_core.errors import TargetError
-from pipeline_core.geometry import overlap
 from pipeline_core.images import PictureSource, Pyramid, read_rgb
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.target import Target, of_kind
 
-WEAK_GUESSES = 2
-# An answer with this much agreement needs no rival tried in its place.
-SETTLED = 0.75
+WEAK_GUESSES = {"photo": 3, "shape": 2}
+STRONG_SUPPORT = 20
+# A shape this much flatter than its drawing lies on a road ahead, where there may be more.
+FLAT = 0.55
 
 
 class Aligner:
-    """Finds photo targets in photos. Make one with `load` or `from_reference`."""
+    """Finds targets in photos. Make one with `load` or `from_reference`."""
 
     def __init__(
         self,
@@ -32,29 +33,29 @@ class Aligner:
         unlearnt: Sequence[Target] = (),
         threads: int | None = None,
     ) -> None:
-        """`unlearnt` targets are located by SIFT, and replace the bundle's of the same name.
+        """`unlearnt` photos are located by SIFT, and replace the bundle's of the same name.
 
         `threads` also sets OpenCV's, which holds for the whole process.
         """
         replaced = {target.name for target in unlearnt}
-        learnt = [
-            t for t in of_kind(bundle.targets if bundle else [], "photo") if t.name not in replaced
-        ]
+        learnt = [t for t in (bundle.targets if bundle else []) if t.name not in replaced]
         unlearnt = of_kind(unlearnt, "photo")
         self.targets = [*learnt, *unlearnt]
         if not self.targets:
             raise TargetError(
-                "There is no photo target to look for, and shapes are not aligned in photos. "
-                "Add a photo, or give a box to treat a drawing as one."
+                "There is no target to look for. Add one with `planemark add`. "
+                "A shape is found only once `planemark run` has learnt it."
             )
         if threads:
             cv2.setNumThreads(threads)
         self.network = NetworkLocator.of(bundle, threads) if bundle and learnt else None
-        self._locators: list[Locator] = [self.network] if self.network else []
-        if unlearnt:
-            self._locators.append(FeatureLocator(unlearnt))
-        self._refiner = TextureRefiner()
-        self._thresholds = bundle.thresholds if bundle else Thresholds()
+        self._features = FeatureLocator(unlearnt) if unlearnt else None
+        self._has_shapes = bool(of_kind(learnt, "shape"))
+        self.measurer = Measurer(
+            self.targets,
+            bundle.thresholds if bundle else Thresholds(),
+            KeypointPass(bundle, threads) if bundle and self._has_shapes else None,
+        )
 
     @classmethod
     def load(cls, folder: str | Path, threads: int | None = None) -> "Aligner":
@@ -71,41 +72,67 @@ class Aligner:
 
     def align(self, source: PictureSource) -> list[Alignment]:
         """Every target found, aligned ones first. The list is empty if none is there."""
-        photo = Pyramid(read_rgb(source))
-        return without_overlaps(
-            found for locator in self._locators for found in self._search(locator, photo)
-        )
+        return self.search(Pyramid(read_rgb(source)))
+
+    def search(self, photo: Pyramid) -> list[Alignment]:
+        locators = filter(None, (self.network, self._features))
+        return without_overlaps(one for locator in locators for one in self._search(locator, photo))
 
     def _search(self, locator: Locator, photo: Pyramid) -> list[Alignment]:
-        """Every firm guess of a search, then a few weak ones and a wider search if none aligned."""
+        """A wider search is made only while nothing has aligned."""
         found: list[Alignment] = []
-        for guesses in locator.searches(photo):
-            firm = [guess for guess in guesses if locator.is_firm(guess)]
-            for guess in guesses[: len(firm) + WEAK_GUESSES]:
-                if guess not in firm and _any_aligned(found):
-                    break
-                if self._is_open(guess, found) and (answer := self._measure(locator, photo, guess)):
-                    found.append(answer)
-            if _any_aligned(found):
+        for attempt, guesses in enumerate(locator.searches(photo)):
+            if attempt == 0 and locator is self.network and self._has_shapes:
+                self._follow_with_road(self.network, photo, guesses, found)
+            else:
+                self._follow(locator, photo, guesses, found)
+            if _aligned(found):
                 break
         return found
 
+    def _follow_with_road(
+        self, network: NetworkLocator, photo: Pyramid, guesses: list[Guess], found: list[Alignment]
+    ) -> None:
+        """Unless the strongest guess shows that this is no dashcam's frame, search it as one."""
+        if guesses and guesses[0].support > STRONG_SUPPORT:
+            self._follow(network, photo, guesses[:1], found)
+        if all(_lies_ahead(answer) for answer in found if is_settled(answer)):
+            blobs, voted = network.road_search(photo)
+            found += filter(None, (self.measurer.settle(photo, poses[:2]) for poses in blobs))
+            guesses = sorted(guesses + voted, key=lambda guess: -guess.support)
+        self._follow(network, photo, guesses, found)
+
+    def _follow(
+        self, locator: Locator, photo: Pyramid, guesses: list[Guess], found: list[Alignment]
+    ) -> None:
+        """Every firm guess, and a few weak ones while nothing has aligned."""
+        weak_left = dict(WEAK_GUESSES)
+        for guess in guesses:
+            kind = guess.target.kind
+            if not self._is_open(guess, found):
+                continue
+            if not locator.is_firm(guess):
+                weak_left[kind] -= 1
+                if weak_left[kind] < 0 or _aligned(found):
+                    continue
+            found += filter(
+                None, [self.measurer.settle(photo, self.measurer.starts(locator, photo, guess))]
+            )
+
     def _is_open(self, guess: Guess, found: list[Alignment]) -> bool:
         """Whether the guess is of a wanted target, in a place not yet accounted for."""
-        return guess.target in self.targets and not any(
-            answer.verdict == "aligned"
-            and (answer.agreement > SETTLED or answer.pose.target is guess.target)
-            and overlap(answer.corners, guess.corners_xy) > SAME_OBJECT
-            for answer in found
+        return self.measurer.wants(guess.target) and not any(
+            (is_settled(answer) or answer.pose.target is guess.target)
+            and is_same_object(answer.pose, guess)
+            for answer in _aligned(found)
         )
 
-    def _measure(self, locator: Locator, photo: Pyramid, guess: Guess) -> Alignment | None:
-        focused = locator.focus(photo, guess)
-        if focused is None or focused.target not in self.targets:
-            return None
-        fit = self._refiner.refine(photo, focused)
-        return judge(fit, photo, self._thresholds) if fit else None
+
+def _aligned(found: list[Alignment]) -> list[Alignment]:
+    return [answer for answer in found if answer.verdict == "aligned"]
 
 
-def _any_aligned(found: list[Alignment]) -> bool:
-    return any(answer.verdict == "aligned" for answer in found)
+def _lies_ahead(answer: Alignment) -> bool:
+    shape, (width, height) = answer.pose.target, np.ptp(answer.corners, axis=0)
+    is_upright = answer.corners[:2, 1].max() < answer.corners[2:, 1].min()
+    return shape.kind == "shape" and is_upright and height / width < FLAT / shape.aspect

@@ -7,8 +7,8 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from pipeline_core.align.guess import SAME_OBJECT, Guess
-from pipeline_core.geometry import Array, extent, overlap, project
+from pipeline_core.align.guess import Guess, is_same_object
+from pipeline_core.geometry import Array, extent, project
 from pipeline_core.targets.target import Target
 
 # The paper does not give its layout. This is a 5x5 lattice, and four points round its centre.
@@ -34,12 +34,10 @@ class Cells:
     def guesses(self, targets: Sequence[Target], wh: tuple[int, int], patience: int) -> list[Guess]:
         """As in the paper, the best cell always answers."""
         guesses: list[Guess] = []
-        for index in range(max(1, np.count_nonzero(self.objectness > LEAST_OBJECTNESS))):
+        for index in range(max(1, int(np.sum(self.objectness > LEAST_OBJECTNESS)))):
             guess = self._guess(index, targets[self.target[index]])
             if guess and not any(
-                other.target is guess.target
-                and overlap(other.corners_xy, guess.corners_xy) > SAME_OBJECT
-                for other in guesses
+                other.target is guess.target and is_same_object(other, guess) for other in guesses
             ):
                 guesses.append(guess)
         return guesses[:patience]

@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from pipeline_core.align.refine import Fit
+from pipeline_core.align.fit import Fit
 from pipeline_core.geometry import Array, resizing
 from pipeline_core.images import Pyramid, resize
 from pipeline_core.targets.target import Target
@@ -15,6 +15,7 @@ SIDE = 24
 OPPONENTS = np.array([[1, -1, 0], [0.5, 0.5, -1]], np.float32)
 # In grey levels. With less colour than this on either side, there is none to compare.
 LEAST_CHROMA = 8.0
+KEPT_SHARE = 0.9
 
 
 def colour_match(fit: Fit, photo: Pyramid) -> float:
@@ -26,9 +27,11 @@ def colour_match(fit: Fit, photo: Pyramid) -> float:
     compared = cv2.dilate(near_agreeing, np.ones((3, 3))) > 0
     view_wh = (2 * SIDE, 2 * SIDE)
     seen = photo.view(fit.pose.photo_from_target @ resizing(view_wh, target.wh), view_wh)
-    ours, theirs = (
-        _own_colour(thumbnail[compared])
-        for thumbnail in (_thumbnail(target), resize(seen, (SIDE, SIDE)))
+    cells = np.stack([_thumbnail(target), resize(seen, (SIDE, SIDE))])[:, compared]
+    # The rim of something gaudy in front of the target would outweigh all the rest.
+    oddness = np.linalg.norm(_own_colour(cells[1]) - _own_colour(cells[0]), axis=1)
+    ours, theirs = map(
+        _own_colour, cells[:, oddness.argsort()[: int(KEPT_SHARE * len(oddness)) + 1]]
     )
     spreads = [np.sqrt(np.sum(chroma**2) / len(chroma)) for chroma in (ours, theirs)]
     if min(spreads) < LEAST_CHROMA:

@@ -9,13 +9,16 @@ import cv2
 import numpy as np
 
 from pipeline_core.align.guess import Guess
-from pipeline_core.geometry import Array, resizing
+from pipeline_core.geometry import Array, project, resizing
 from pipeline_core.images import Pyramid, grey, shrink_to, size_wh
 from pipeline_core.targets.target import Target
 
 FeatureKind = Literal["sift", "orb"]
 MOST_FEATURES = 8000
 RATIO = 0.8
+SEARCH_SIDES = (640, 1600)
+MOST_COPIES = 8
+LEAST_INLIERS = 7
 FIRM_INLIERS = 12
 TOLERANCE_PX = 3.0
 
@@ -49,47 +52,61 @@ class Features:
         )
 
 
-class FeatureLocator:
-    def __init__(
-        self,
-        targets: Sequence[Target],
-        kind: FeatureKind = "sift",
-        sides: Sequence[int] = (640, 1600),
-        least_inliers: int = 7,
-    ) -> None:
-        self._targets, self._kind = targets, kind
-        self._sides, self._least_inliers = sides, least_inliers
-        self.reference_features = cache(lambda target: Features.of(grey(target.image), kind))
+def fit_pose(
+    target: Target, target_xy: Array, image_xy: Array, photo_from_image: Array, least_inliers: int
+) -> Guess | None:
+    if len(target_xy) < least_inliers:
+        return None
+    matrix, inliers = cv2.findHomography(
+        target_xy, image_xy, cv2.USAC_MAGSAC, TOLERANCE_PX, maxIters=10000
+    )
+    if matrix is None or inliers.sum() < least_inliers:
+        return None
+    guess = Guess(target, photo_from_image @ matrix, float(inliers.sum()))
+    return guess if guess.is_plausible else None
 
-    def searches(
-        self, photo: Pyramid, among: Sequence[Target] | None = None
-    ) -> Iterator[list[Guess]]:
-        full = grey(photo.pixels)
-        for side in self._sides:
-            image = shrink_to(full, side)
-            seen, photo_from_image = (
-                Features.of(image, self._kind),
-                resizing(size_wh(image), photo.wh),
-            )
-            guesses = (self._guess(t, seen, photo_from_image) for t in among or self._targets)
-            yield sorted(filter(None, guesses), key=lambda guess: -guess.support)
+
+def features_in(photo: Pyramid, side: int, kind: FeatureKind) -> tuple[Features, Array]:
+    """With `photo_from_image`."""
+    image = shrink_to(grey(photo.pixels), side)
+    return Features.of(image, kind), resizing(size_wh(image), photo.wh)
+
+
+class FeatureLocator:
+    def __init__(self, targets: Sequence[Target]) -> None:
+        self._targets = targets
+        self._reference = cache(lambda target: Features.of(grey(target.image), "sift"))
+
+    def searches(self, photo: Pyramid) -> Iterator[list[Guess]]:
+        for side in SEARCH_SIDES:
+            seen = features_in(photo, side, "sift")
+            guesses = [guess for target in self._targets for guess in self._copies(target, *seen)]
+            yield sorted(guesses, key=lambda guess: -guess.support)
             if side >= max(photo.wh):
                 return
 
-    def focus(self, photo: Pyramid, guess: Guess) -> Guess:
-        return guess
+    def focus(self, photo: Pyramid, guess: Guess) -> list[Guess]:
+        return [] if self.is_firm(guess) else [guess]
 
     def is_firm(self, guess: Guess) -> bool:
         return guess.support >= FIRM_INLIERS
 
-    def _guess(self, target: Target, seen: Features, photo_from_image: Array) -> Guess | None:
-        target_xy, image_xy = self.reference_features(target).match(seen)
-        if len(target_xy) < self._least_inliers:
-            return None
-        matrix, inliers = cv2.findHomography(
-            target_xy, image_xy, cv2.USAC_MAGSAC, TOLERANCE_PX, maxIters=10000
-        )
-        if matrix is None or inliers.sum() < self._least_inliers:
-            return None
-        guess = Guess(target, photo_from_image @ matrix, float(inliers.sum()))
-        return guess if guess.is_plausible else None
+    def _copies(self, target: Target, seen: Features, photo_from_image: Array) -> Iterator[Guess]:
+        # From the photo to the reference: the other way, two copies fail each other's ratio test.
+        image_xy, target_xy = seen.match(self._reference(target))
+        # A point of the reference that attracts all manner of clutter would collapse the fit.
+        _, which, counts = np.unique(target_xy, axis=0, return_inverse=True, return_counts=True)
+        left = counts[which] <= MOST_COPIES
+        while guess := fit_pose(
+            target, target_xy[left], image_xy[left], photo_from_image, LEAST_INLIERS
+        ):
+            yield guess
+            image_from_unit = (
+                np.linalg.inv(photo_from_image) @ guess.photo_from_target @ target.target_from_unit
+            )
+            covered = (
+                np.abs(project(np.linalg.inv(image_from_unit), image_xy) - 0.5).max(axis=1) < 0.52
+            )
+            if not (self.is_firm(guess) and (left & covered).any()):
+                return
+            left &= ~covered

@@ -7,15 +7,26 @@ import numpy as np
 from pipeline_core.align.cells import Cells
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.runtime import Network
+from pipeline_core.align.shapes.silhouettes import Silhouettes
 from pipeline_core.align.votes import FIRM_SUPPORT, Votes
 from pipeline_core.bundle import LOCATOR, SPECIALISTS, Bundle, InputSides
-from pipeline_core.geometry import UNIT_CORNERS, Array, extent, fit_affine, overlap, resizing
+from pipeline_core.geometry import (
+    UNIT_CORNERS,
+    Array,
+    extent,
+    fit_affine,
+    overlap,
+    project,
+    resizing,
+    shift,
+)
 from pipeline_core.images import Pyramid
-from pipeline_core.targets.target import Target, focus_size
+from pipeline_core.targets.target import DASHCAM_STRETCH, Target, focus_size, of_kind
 
 READERS: dict[str, type[Votes | Cells]] = {"dense": Votes, "grid": Cells}
 SEARCH_PATIENCE = 5
-LEAST_FOCUS_SUPPORT = 10.0
+ROAD_SIDE = 512
+ROAD_TOP = 0.38
 
 
 Run = Callable[[Array], Sequence[Array]]
@@ -33,6 +44,7 @@ class NetworkLocator:
         """A target's specialist, if it has one, makes its second pass."""
         self._network, self._reader, self._targets = network, READERS[head], targets
         self._sides, self._specialists = sides, specialists or {}
+        self._silhouettes = Silhouettes(of_kind(targets, "shape"))
 
     @classmethod
     def of(cls, bundle: Bundle, threads: int | None = None) -> "NetworkLocator":
@@ -44,35 +56,54 @@ class NetworkLocator:
         return cls(network, bundle.head, bundle.targets, bundle.sides, specialists)
 
     def searches(self, photo: Pyramid) -> Iterator[list[Guess]]:
-        step = self._reader.SIDE_STEP
         for side in self._sides.search:
             # A 4:3 photo gets `side` as its long side, and any other gets as many pixels.
             scale = side * np.sqrt(0.75 / np.prod(photo.wh))
-            width, height = (max(1, round(n * scale / step)) * step for n in photo.wh)
-            photo_from_image = resizing((width, height), photo.wh)
             yield self._look(
-                self._network, photo, photo_from_image, (width, height), SEARCH_PATIENCE
+                self._network, photo, *self._frame(photo, 0, scale, scale), SEARCH_PATIENCE
             )
 
-    def focus(self, photo: Pyramid, guess: Guess) -> Guess | None:
+    def road_search(self, photo: Pyramid) -> tuple[list[list[Guess]], list[Guess]]:
+        """Shapes as a dashcam sees them: small and flat, below the top of the frame.
+
+        First each voted blob's poses by its silhouette, and then the votes' own poses.
+        """
+        scale, top = ROAD_SIDE * np.sqrt(0.75 / np.prod(photo.wh)), ROAD_TOP * photo.wh[1]
+        photo_from_image, wh = self._frame(photo, top, scale, DASHCAM_STRETCH * scale)
+        votes = self._reader(*self._network(photo.view(photo_from_image, wh)))
+        is_shape = np.array([target.kind == "shape" for target in self._targets])
+        seeds_xy = project(photo_from_image, votes.image_xy[is_shape[votes.target]].reshape(-1, 2))
+        guesses = self._guesses(votes, photo_from_image, wh, SEARCH_PATIENCE)
+        return (
+            list(filter(None, self._silhouettes.guesses(photo, top, seeds_xy))),
+            [guess for guess in guesses if guess.target.kind == "shape"],
+        )
+
+    def focus(self, photo: Pyramid, guess: Guess) -> list[Guess]:
         closer = self._second_pass(photo, guess)
-        if closer and (closer.target is not guess.target or _moved_far(guess, closer)):
+        if closer and (closer[0].target is not guess.target or _moved_far(guess, closer[0])):
             # The crop was far from the view that the network is most exact on.
-            closer = self._second_pass(photo, closer)
-        return closer if closer and closer.support >= LEAST_FOCUS_SUPPORT else None
+            return self._second_pass(photo, closer[0]) or closer
+        return closer
 
     def is_firm(self, guess: Guess) -> bool:
         return guess.support >= FIRM_SUPPORT
 
-    def _second_pass(self, photo: Pyramid, guess: Guess) -> Guess | None:
+    def _frame(self, photo: Pyramid, top: float, *scale_xy: float) -> tuple[Array, tuple[int, int]]:
+        """`photo_from_image` and the image's size, for the photo below `top`."""
+        step, searched_wh = self._reader.SIDE_STEP, (photo.wh[0], photo.wh[1] - top)
+        width, height = (max(1, round(n / step)) * step for n in np.multiply(searched_wh, scale_xy))
+        return shift(0, top) @ resizing((width, height), searched_wh), (width, height)
+
+    def _second_pass(self, photo: Pyramid, guess: Guess) -> list[Guess]:
         side, aspect = self._sides.focus, np.asarray(guess.target.focus_aspect)
         size_xy = side * focus_size(aspect) * aspect ** np.array([0.5, -0.5])
         crop_xy = (UNIT_CORNERS - 0.5) * size_xy + (side - 1) / 2
         network = self._specialists.get(guess.target, self._network)
-        guesses = self._look(network, photo, fit_affine(crop_xy, guess.corners_xy), (side, side), 1)
+        guesses = self._look(network, photo, fit_affine(crop_xy, guess.corners_xy), (side, side), 2)
         # The closer look may name another target, but not one that stands beside this one.
         near = (g for g in guesses if overlap(g.corners_xy, guess.corners_xy) > 0.05)
-        return next(filter(self.is_firm, near), None)
+        return list(filter(self.is_firm, near))
 
     def _look(
         self,
@@ -83,6 +114,11 @@ class NetworkLocator:
         patience: int,
     ) -> list[Guess]:
         votes = self._reader(*network(photo.view(photo_from_image, wh)))
+        return self._guesses(votes, photo_from_image, wh, patience)
+
+    def _guesses(
+        self, votes: Votes | Cells, photo_from_image: Array, wh: tuple[int, int], patience: int
+    ) -> list[Guess]:
         return [
             Guess(guess.target, photo_from_image @ guess.photo_from_target, guess.support)
             for guess in votes.guesses(self._targets, wh, patience)

@@ -6,6 +6,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from pipeline_core.align.fit import Fit, jacobian, mean_deviation, near_identity
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.patches import WINDOW, Patches, even_contrast
 from pipeline_core.geometry import Array, extent, from_affine, project, shift, stretch
@@ -23,16 +24,6 @@ ERROR_INFLATION = 2.0
 # Every other pixel of the window is enough to correlate on.
 WINDOW_XY = np.mgrid[-6:7:2, -6:7:2].reshape(2, -1).astype(np.float32)
 STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
-
-
-@dataclass(frozen=True)
-class Fit:
-    pose: Guess
-    # For each patch of the judged level that is in frame: where on the target, and if it agrees.
-    unit_xy: Array
-    agrees: Array
-    share_in_frame: float
-    error_px: float
 
 
 @dataclass(frozen=True)
@@ -158,8 +149,7 @@ def _exact_step(tracks: _Tracks, pose: Guess) -> tuple[Guess, Array, float] | No
     if moved is None:
         return None
     misfit = np.linalg.norm(project(correction, patches.points_xy) - tracks.moved_xy, axis=1)
-    at_corners = _jacobian(project(centred, patches.corners_xy))
-    deviation = np.sqrt(np.einsum("nij,jk,nik->n", at_corners, covariance, at_corners)).mean()
+    deviation = mean_deviation(project(centred, patches.corners_xy), covariance)
     error_px = ERROR_INFLATION * deviation * extent(moved.corners_xy) / 2
     return moved, matched & (misfit < TOLERANCE_PX), float(error_px)
 
@@ -168,27 +158,19 @@ def _weighted_homography(
     from_xy: Array, to_xy: Array, firmness: Array, tolerance: float
 ) -> tuple[Array, Array]:
     """A robust fit near the identity, and the covariance of its eight terms."""
-    jacobian, offsets = _jacobian(from_xy), (to_xy - from_xy)[..., None]
-    weighted = jacobian.swapaxes(1, 2) @ firmness
-    normals, pulls = weighted @ jacobian, (weighted @ offsets)[..., 0]
-    terms = np.zeros(8)
-    for _ in range(4):
-        residuals = offsets[..., 0] - jacobian @ terms
-        squared = np.einsum("ni,nij,nj->n", residuals, firmness, residuals)
-        near = np.linalg.norm(residuals, axis=1) < tolerance
-        typical = np.median(squared[near] if near.any() else squared) + 1e-12
-        weights = near / (1 + squared / (4 * typical))
-        inverse = np.linalg.inv(np.tensordot(weights, normals, 1) + 1e-9 * np.eye(8))
-        terms = inverse @ (weights @ pulls)
+    # Whitened by each patch's firmness, the problem is plain least squares with two rows a patch.
+    root = np.linalg.cholesky(firmness + 1e-9 * np.eye(2)).swapaxes(1, 2)
+    moves = np.concatenate([jacobian(from_xy), (to_xy - from_xy)[..., None]], axis=2)
+    whitened, moves = (root @ moves).reshape(-1, 9), moves.reshape(-1, 9)
+    terms = np.append(np.zeros(8), -1)
+    for _ in range(3):
+        squared, plain = ((rows @ terms) ** 2 for rows in (whitened, moves))
+        squared, near = squared[::2] + squared[1::2], plain[::2] + plain[1::2] < tolerance**2
+        ranked = np.sort(squared[near] if near.any() else squared)
+        typical = ranked[len(ranked) // 2] + 1e-12
+        normal = (whitened.T * (near / (1 + squared / (4 * typical))).repeat(2)) @ whitened
+        inverse = np.linalg.inv(normal[:8, :8] + 1e-9 * np.eye(8))
+        terms[:8] = inverse @ normal[:8, 8]
     # Four points fit any homography, and say nothing of its error.
     freedom = near.sum() / max(near.sum() - 4, 1e-3)
-    return np.eye(3) + np.append(terms, 0).reshape(3, 3), inverse * typical * freedom
-
-
-def _jacobian(points_xy: Array) -> Array:
-    """(N, 2, 8): how points move with the terms of a homography near the identity."""
-    jacobian = np.zeros((len(points_xy), 2, 8))
-    jacobian[:, 0, :2] = jacobian[:, 1, 3:5] = points_xy
-    jacobian[:, 0, 2] = jacobian[:, 1, 5] = 1
-    jacobian[:, :, 6:] = -points_xy[:, :, None] * points_xy[:, None, :]
-    return jacobian
+    return near_identity(terms[:8]), inverse * typical * freedom

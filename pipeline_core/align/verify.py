@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pipeline_core.align.alignment import Alignment, Verdict
+from pipeline_core.align.alignment import Alignment
 from pipeline_core.align.colour import colour_match
-from pipeline_core.align.refine import Fit
+from pipeline_core.align.fit import Fit, Paint
+from pipeline_core.align.reasons import why_little_matches
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import extent
 from pipeline_core.images import Pyramid
@@ -12,31 +13,63 @@ from pipeline_core.images import Pyramid
 # The target is cut into this many regions a side, to see where the agreement lies.
 REGIONS = 4
 LEAST_AGREEMENT_IN_REGION = 0.25
+PLAIN_STROKE = "the paint is a plain stroke: it may be a line"
+OUT_OF_VIEW = "too little of it is in view to fix its corners: step back"
 
 
 def judge(fit: Fit, photo: Pyramid, thresholds: Thresholds) -> Alignment | None:
     """None if the target is not there."""
-    agreement = float(fit.agrees.mean())
-    if agreement < thresholds.least_agreement_to_report:
-        return None
-    reason = _doubt(fit, photo, agreement, thresholds)
-    verdict: Verdict = "uncertain" if reason else "aligned"
-    return Alignment(
-        fit.pose.target.name, verdict, reason, fit.error_px, agreement, fit.pose, photo
-    )
+    if fit.paint:
+        if fit.agreement < thresholds.least_outline_to_report or fit.paint.explained_px <= 0:
+            return None
+        reason = _doubt_shape(fit, fit.paint, thresholds)
+        # A shape must also account for the paint: a straight arrow fits inside a combined one.
+        score = fit.agreement - 2 * fit.paint.spill + 0.3 * np.log(fit.paint.explained_px)
+    else:
+        if fit.agreement < thresholds.least_agreement_to_report:
+            return None
+        colours = colour_match(fit, photo)
+        reason = _doubt_photo(fit, photo, colours, thresholds)
+        score = fit.agreement + 0.3 * colours
+    error_px = fit.error_px * thresholds.error_scales[fit.pose.target.kind]
+    return Alignment(fit, reason, error_px, float(score), photo)
 
 
-def _doubt(fit: Fit, photo: Pyramid, agreement: float, thresholds: Thresholds) -> str | None:
-    if agreement < thresholds.least_agreement or fit.agrees.sum() < thresholds.least_patches:
+def _doubt_photo(fit: Fit, photo: Pyramid, colours: float, thresholds: Thresholds) -> str | None:
+    if fit.agreement < thresholds.least_agreement or fit.agrees.sum() < thresholds.least_patches:
         count = f"{fit.agrees.sum()} of {len(fit.agrees)}"
-        return f"only {count} patches match: it is hidden, blurred or too small"
+        return f"{why_little_matches(fit.pose, photo)} (only {count} patches match)"
     if _spread(fit) < thresholds.least_spread:
         return "only one part matches: it is mostly hidden, or a look-alike"
-    if colour_match(fit, photo) < thresholds.least_colour_match:
+    if colours < thresholds.least_colour_match:
         return "its pattern matches but its colours do not: it may be another edition"
-    is_sliver = agreement * fit.share_in_frame < thresholds.least_share_of_whole
+    is_sliver = fit.agreement * fit.share_in_frame < thresholds.least_share_of_whole
     if is_sliver or fit.error_px > thresholds.most_relative_error * extent(fit.pose.corners_xy):
-        return "too little of it is in view to fix its corners"
+        return OUT_OF_VIEW
+    return None
+
+
+def _doubt_shape(fit: Fit, paint: Paint, thresholds: Thresholds) -> str | None:
+    if extent(fit.pose.corners_xy) < thresholds.least_shape_px:
+        return "it is too small: go closer"
+    if fit.share_in_frame < thresholds.least_outline_in_frame:
+        return OUT_OF_VIEW
+    if paint.plainness > thresholds.most_plainness:
+        return PLAIN_STROKE
+    if paint.spill > thresholds.most_spill:
+        return "the paint goes on beyond it: it may be part of another marking"
+    # Paint that is whole looks like its drawing. Worn paint does not, but what is left fits exactly.
+    size_px = extent(fit.pose.corners_xy)
+    allowance = 0.07 * np.log(min(paint.clarity, 40) / 20) + 0.05 * np.log(min(size_px, 60) / 40)
+    is_whole = paint.likeness + allowance >= thresholds.least_likeness
+    is_worn = (
+        paint.exact >= thresholds.least_exact
+        and size_px >= thresholds.least_worn_px
+        and fit.pose.support >= thresholds.least_worn_support
+        and paint.clarity >= thresholds.least_clarity
+    )
+    if not (is_whole or is_worn) or _spread(fit) < thresholds.least_spread:
+        return "little of its outline is clear: it is worn away, hidden, or another marking"
     return None
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from pipeline_core.align.aligner import Aligner
 from pipeline_core.align.network_locator import NetworkLocator
+from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.bundle import Bundle
 from pipeline_core.evaluate.examples import labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import score_keypoints
 from pipeline_core.evaluate.locator import WORST, score_locator
-from pipeline_core.evaluate.methods import bundled_keypoints, planemark
+from pipeline_core.evaluate.methods import planemark
 from pipeline_core.evaluate.metrics import FOUND_BELOW, Results, credit, run_methods
 from pipeline_core.params import Retraining
 from pipeline_core.shards import read_rows
@@ -74,7 +75,7 @@ def scorecard(
         names = {shape.name for shape in shapes}
         rows = (row for row in read_rows(shards / "keypoints_test") if row.target in names)
         templates = [Template.of(shape) for shape in shapes]
-        for pair in score_keypoints(bundled_keypoints(bundle), templates, rows).pairs:
+        for pair in score_keypoints(KeypointPass(bundle, 1).find, templates, rows).pairs:
             card.scores["keypoints", shapes[pair.shape].name].append(1 - pair.scores["are"])
     return card
 

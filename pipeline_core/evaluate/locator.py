@@ -38,7 +38,7 @@ def score_locator(locator: Locator, examples: Iterable[Example]) -> Passes:
         if example.truths:
             photo = Pyramid(example.read())
             guess = _first_pass(locator, photo)
-            focused = guess and locator.focus(photo, guess)
+            focused = _second_pass(locator, photo, guess)
             passes.first.outcomes.append(outcome(example, _answers(guess), photo.wh))
             passes.second.outcomes.append(outcome(example, _answers(focused), photo.wh))
     return passes
@@ -52,13 +52,17 @@ def passes_alone(locator: Locator) -> dict[str, Method]:
 
     def second(pixels: Array, _: Example) -> list[Answer]:
         guess = _first_pass(locator, photo := Pyramid(pixels))
-        return _answers(guess and locator.focus(photo, guess))
+        return _answers(_second_pass(locator, photo, guess))
 
     return {"pass1": first, "pass2": second}
 
 
 def _first_pass(locator: Locator, photo: Pyramid) -> Guess | None:
     return next(iter(next(locator.searches(photo))), None)
+
+
+def _second_pass(locator: Locator, photo: Pyramid, guess: Guess | None) -> Guess | None:
+    return guess and next(iter(locator.focus(photo, guess)), None)
 
 
 def _answers(guess: Guess | None) -> list[Answer]:

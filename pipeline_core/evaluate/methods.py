@@ -6,16 +6,15 @@ import cv2
 import numpy as np
 
 from pipeline_core.align.aligner import Aligner
-from pipeline_core.align.features import TOLERANCE_PX, FeatureKind, FeatureLocator, Features
-from pipeline_core.align.runtime import Network
-from pipeline_core.bundle import KEYPOINTS, Bundle
+from pipeline_core.align.features import TOLERANCE_PX, FeatureKind, Features, features_in, fit_pose
+from pipeline_core.align.guess import Guess
 from pipeline_core.errors import FormatError
 from pipeline_core.evaluate.examples import Example, labelled_examples
-from pipeline_core.evaluate.keypoints import KeypointFinder, TemplateAligner
+from pipeline_core.evaluate.keypoints import TemplateAligner
 from pipeline_core.evaluate.locator import passes_alone
 from pipeline_core.evaluate.metrics import Answer, Method, run_methods
-from pipeline_core.geometry import Array, from_affine, resizing, shift, stretch
-from pipeline_core.images import Pyramid, resize, size_wh
+from pipeline_core.geometry import Array, from_affine, project, resizing, shift, stretch
+from pipeline_core.images import Pyramid, grey, resize, shrink_to, size_wh
 from pipeline_core.targets.labelled import LabelledSet
 from pipeline_core.targets.render import render_target
 from pipeline_core.targets.target import Target
@@ -53,23 +52,46 @@ def score_labelled_set(aligner: Aligner, labelled: LabelledSet) -> dict[str, dic
 
 
 def _peer(kind: FeatureKind, targets: Sequence[Target]) -> Method:
-    """Features and MAGSAC, told which targets the photo holds: an upper bound on real use."""
-    locator = FeatureLocator(targets, kind, [PEER_SIDE], PEER_INLIERS)
-    for target in targets:
-        locator.reference_features(target)
+    """Features and MAGSAC, told which targets the photo holds: an upper bound on real use.
+
+    A shape has few features, so it needs only four, and ECC then refines it.
+    """
+    references = {target: _with_margin(target) for target in targets}
+    features = {target: Features.of(picture, kind) for target, (picture, _) in references.items()}
 
     def answer(pixels: Array, example: Example) -> list[Answer]:
-        held = {truth.target for truth in example.truths}
-        among = [target for target in targets if target.name in held] or targets[:1]
-        guesses = next(locator.searches(Pyramid(pixels), among))
-        return [Answer(guess.target.name, guess.corners_xy) for guess in guesses]
+        held, answers = {truth.target for truth in example.truths}, []
+        seen, photo_from_image = features_in(Pyramid(pixels), PEER_SIDE, kind)
+        for target in [target for target in targets if target.name in held] or targets[:1]:
+            (picture, margin), is_shape = references[target], target.kind == "shape"
+            picture_xy, image_xy = features[target].match(seen)
+            least = 4 if is_shape else PEER_INLIERS
+            if guess := fit_pose(target, picture_xy - margin, image_xy, photo_from_image, least):
+                pose = (
+                    _polished(picture, margin, pixels, guess)
+                    if is_shape
+                    else guess.photo_from_target
+                )
+                answers += (
+                    [] if pose is None else [Answer(target.name, project(pose, target.corners_xy))]
+                )
+        return answers
 
     return answer
 
 
-def bundled_keypoints(bundle: Bundle) -> KeypointFinder:
-    network, side = Network(bundle.folder / KEYPOINTS, threads=1), bundle.sides.keypoints
-    return lambda image, shape: network(resize(image, (side, side))[None], np.array([shape]))[0][0]
+def _with_margin(target: Target) -> tuple[Array, int]:
+    """A shape's corners touch its box, where no detector would find them."""
+    margin = max(target.wh) // 8 if target.kind == "shape" else 0
+    return np.pad(grey(target.image), margin), margin
+
+
+def _polished(picture: Array, margin: int, pixels: Array, guess: Guess) -> Array | None:
+    small = shrink_to(picture, 192)
+    target_from_small = shift(-margin, -margin) @ resizing(size_wh(small), size_wh(picture))
+    start = guess.photo_from_target @ target_from_small
+    photo_from_small = _ecc(small, grey(pixels), start, steps=30, is_affine=False)
+    return None if photo_from_small is None else photo_from_small @ np.linalg.inv(target_from_small)
 
 
 def template_peer(kind: FeatureKind, templates: Sequence[Template]) -> TemplateAligner:

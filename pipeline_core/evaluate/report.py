@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.drawing import sheet, with_keypoints
 from pipeline_core.evaluate.locator import BASIN
-from pipeline_core.evaluate.methods import PEERS, bundled_keypoints
+from pipeline_core.evaluate.methods import PEERS
 from pipeline_core.evaluate.metrics import FOUND_BELOW, Measure, Outcome, Results
 from pipeline_core.evaluate.suite import Evaluation
 from pipeline_core.files import write_json
@@ -99,7 +100,7 @@ def _caption(outcome: Outcome) -> str:
 def _keypoint_pictures(evaluation: Evaluation, count: int) -> dict[str, Array]:
     if not evaluation.keypoints:
         return {}
-    find, scores = bundled_keypoints(evaluation.bundle), evaluation.keypoints["planemark"]
+    find, scores = KeypointPass(evaluation.bundle, 1).find, evaluation.keypoints["planemark"]
     templates = [Template.of(shape).image for shape in of_kind(evaluation.bundle.targets, "shape")]
     worst = [(pair.shape, pair.row.image) for pair in scores.worst(count)]
     return {

@@ -5,6 +5,7 @@ from typing import Any
 
 from pipeline_core.align.aligner import Aligner
 from pipeline_core.align.network_locator import NetworkLocator
+from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.bundle import Bundle, read_bundle
 from pipeline_core.evaluate.examples import augmented_examples, labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import PairScores, score_keypoints, score_template_aligner
@@ -12,7 +13,6 @@ from pipeline_core.evaluate.locator import Passes, score_locator
 from pipeline_core.evaluate.methods import (
     PEERS,
     beside_peers,
-    bundled_keypoints,
     ecc_peer,
     template_peer,
 )
@@ -81,7 +81,7 @@ def evaluate_project(project: Project, params: Evaluate) -> Evaluation:
         rows = list(read_rows(project.shards / "keypoints_test"))
         peers = {str(kind): template_peer(kind, templates) for kind in PEERS}
         evaluation.keypoints = {
-            "planemark": score_keypoints(bundled_keypoints(bundle), templates, rows)
+            "planemark": score_keypoints(KeypointPass(bundle, 1).find, templates, rows)
         } | {
             name: score_template_aligner(peer, templates, rows)
             for name, peer in (peers | {"ecc": ecc_peer(templates)}).items()

@@ -1,9 +1,8 @@
 """Trained networks to a bundle. Each ONNX file is checked against torch before it is kept."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
-from itertools import islice
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from pipeline_core.bundle import (
     Thresholds,
     write_bundle,
 )
+from pipeline_core.evaluate.calibration import calibrated
 from pipeline_core.geometry import Array
 from pipeline_core.images import resize
 from pipeline_core.learn.common.onnx_files import checked, export, in_torch
@@ -41,7 +41,7 @@ def build_bundle(
     folder: Path,
     targets: list[Target],
     weights: Mapping[str, Path],
-    scenes: Iterable[Row],
+    scenes: Sequence[Row],
     params: BundleParams,
     made_from: Mapping[str, Any],
 ) -> dict[str, float]:
@@ -49,7 +49,7 @@ def build_bundle(
     homonav = HomoNav.model_validate(stored_conditions(weights["homonav"])["homonav"])
     keypoint_side = stored_conditions(weights["keypoints"])["keypoints_stage1"]["input_side"]
     locator = new_homonav(homonav, len(targets))
-    images = [resize(row.image, (320 - 64 * i, 256)) for i, row in enumerate(islice(scenes, 3))]
+    images = [resize(row.image, (320 - 64 * i, 256)) for i, row in enumerate(scenes[:3])]
     files = {LOCATOR: weights["homonav"]}
     files |= {
         f"{SPECIALISTS}/{s.name}.onnx": s for s in weights["homonav"].glob(f"{SPECIALISTS}/*")
@@ -68,7 +68,8 @@ def build_bundle(
     for name, source in weights.items():
         shutil.copytree(source, folder / WEIGHTS / name, ignore=shutil.ignore_patterns(SPECIALISTS))
     sides = InputSides(params.search_sides, homonav.input_side, keypoint_side)
-    write_bundle(Bundle(folder, targets, homonav.head, sides, Thresholds(), made_from))
+    bundle = Bundle(folder, targets, homonav.head, sides, Thresholds(), made_from)
+    write_bundle(replace(bundle, thresholds=calibrated(bundle, scenes)))
     return differences
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from pipeline_core.errors import ParamsError
 from pipeline_core.geometry import Array, from_affine
 from pipeline_core.images import Pyramid, find_pictures, read_rgb, shrink_to
+from pipeline_core.synthesis.roads import blobs
 
 LETTERS = list(string.ascii_letters + string.digits + "   ")
 
@@ -26,7 +27,10 @@ def find_photos(folder: Path, param: str = "backgrounds") -> list[Path]:
 
 
 def clutter(
-    rng: np.random.Generator, photos: Sequence[Path], wh: tuple[int, int], strewn_share: float
+    rng: np.random.Generator,
+    photos: Sequence[Path | Pyramid],
+    wh: tuple[int, int],
+    strewn_share: float,
 ) -> Array:
     """One RGB background."""
     picture = _crop(rng, photos, wh)
@@ -37,8 +41,16 @@ def clutter(
         for radius in np.sort(largest * 0.05 ** rng.random(rng.integers(5, 90)))[::-1]:
             colour = rng.choice(palette) if rng.random() < 0.7 else rng.integers(0, 256, 3)
             _strew(rng, picture, radius, scraps[rng.integers(3)], colour.tolist())
-        picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.4, 0.9))
+        picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.3, 0.7))
     return picture
+
+
+def decoy(picture: Array) -> Pyramid:
+    """A target made into something else of the same style, from which to cut hard backgrounds."""
+    mirrored = picture[:, ::-1]
+    recoloured = np.roll(mirrored, 1, axis=2)
+    is_colourful = cv2.absdiff(recoloured, mirrored).mean() > 20
+    return Pyramid(np.ascontiguousarray(recoloured if is_colourful else 255 - mirrored))
 
 
 @lru_cache(maxsize=32)
@@ -46,15 +58,29 @@ def _photo(path: Path) -> Pyramid:
     return Pyramid(shrink_to(read_rgb(path), 1024))
 
 
-def _crop(rng: np.random.Generator, photos: Sequence[Path], wh: tuple[int, int]) -> Array:
-    photo = _photo(photos[int(rng.integers(len(photos)))])
-    zoom = max(photo.wh) / max(wh) * np.exp(rng.uniform(np.log(0.25), np.log(1.8)))
+def _crop(rng: np.random.Generator, photos: Sequence[Path | Pyramid], wh: tuple[int, int]) -> Array:
+    """Bent and recoloured, or a network would learn the few photos by heart."""
+    photo = photos[int(rng.integers(len(photos)))]
+    photo = _photo(photo) if isinstance(photo, Path) else photo
+    zoom = max(photo.wh) / max(wh) * np.exp(rng.uniform(np.log(0.4), np.log(2.5)))
     photo_from_crop = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), zoom)
+    photo_from_crop[:, 0] *= np.exp(rng.normal(0, 0.25))
     photo_from_crop[:, 2] = rng.random(2) * photo.wh
     crop = photo.view(from_affine(photo_from_crop), wh, cv2.BORDER_REFLECT)
-    mixing = np.eye(3)[rng.permutation(3)] if rng.random() < 0.5 else np.eye(3)
-    mixing = (mixing + rng.normal(0, 0.12, (3, 3))) * rng.uniform(0.6, 1.4)
-    return cv2.transform(crop, np.column_stack([mixing, rng.normal(0, 15, 3)]))
+    reach, size = rng.uniform(0, 0.15), max(wh) * rng.uniform(0.15, 0.4)
+    x, y = (
+        (axis + reach * size * blobs(rng, wh, size)).astype(np.float32)
+        for axis in (np.arange(wh[0])[None], np.arange(wh[1])[:, None])
+    )
+    crop = cv2.remap(crop, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    if rng.random() < 0.4:
+        knots = np.linspace(0, 255, 5)
+        tones = knots[:, None] + rng.normal(0, 40, (5, 1)) + rng.normal(0, 20, (5, 3))
+        table = np.dstack([np.interp(np.arange(256), knots, curve) for curve in tones.T])
+        crop = cv2.LUT(crop, table.clip(0, 255).astype(np.uint8))
+    mixing = np.eye(3)[rng.permutation(3)] if rng.random() < 0.4 else np.eye(3)
+    mixing = (mixing + rng.normal(0, 0.1, (3, 3))) * rng.uniform(0.6, 1.4)
+    return cv2.transform(crop, np.column_stack([mixing, rng.normal(0, 12, 3)]))
 
 
 def _strew(
@@ -82,7 +108,7 @@ def _strew(
     else:
         outline = centre + rng.normal(0, 0.7 * radius, (rng.integers(3, 7), 2))
     polygon = [np.asarray(outline, np.int32)]
-    if rng.random() < 0.35:
+    if rng.random() < 0.25:
         cv2.fillPoly(picture, polygon, colour, cv2.LINE_AA)
     else:
         cv2.copyTo(scrap, cv2.fillPoly(np.zeros((height, width), np.uint8), polygon, 1), picture)

@@ -1,8 +1,8 @@
 """From a user's picture to a canonical reference, its mask and its sprite."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -39,6 +39,15 @@ class Source:
     box: Sequence[float] | None = None
     corners: Sequence[Sequence[float]] | None = None
     size_mm: tuple[float, float] | None = None
+    # Each is a box, or a polygon's x, y, x, y and so on.
+    regions: Mapping[str, Sequence[float]] = field(default_factory=dict)
+
+    @property
+    def polygons(self) -> dict[str, Array]:
+        return {
+            name: box_corners(*numbers) if len(numbers) == 4 else np.reshape(numbers, (-1, 2))
+            for name, numbers in self.regions.items()
+        }
 
     @property
     def identity(self) -> str:
@@ -54,15 +63,26 @@ class Source:
         return f"{self.name}:{digest.hexdigest()[:16]}"
 
 
-def render_target(source: Source, longest_side: int = LONGEST_SIDE) -> Target:
-    if source.path.suffix.lower() == ".svg":
+def read_reference(path: Path) -> Array:
+    """RGBA."""
+    if path.suffix.lower() == ".svg":
         from pipeline_core.targets.svg import render_svg
 
-        pixels = render_svg(source.path, SVG_SIDE)
+        pixels = render_svg(path, SVG_SIDE)
     else:
-        pixels = read_pixels(source.path)
-    rgba = pixels if pixels.shape[2] == 4 else cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+        pixels = read_pixels(path)
+    return pixels if pixels.shape[2] == 4 else cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+
+
+def render_target(source: Source, longest_side: int = LONGEST_SIDE) -> Target:
+    rgba = read_reference(source.path)
     marked_xy = _marked_corners(source, size_wh(rgba))
+    for name, polygon_xy in source.polygons.items():
+        if (polygon_xy < -1).any() or (polygon_xy > size_wh(rgba)).any():
+            raise TargetError(
+                f"{source.path}: the region {name} lies outside the "
+                f"{rgba.shape[1]}x{rgba.shape[0]} image. Give it in that image's pixels."
+            )
     if not rgba[..., 3].any():
         raise TargetError(f"{source.path} is empty: it draws nothing. Give a visible picture.")
 
@@ -169,9 +189,18 @@ def _photo(source: Source, rgba: Array, corners_xy: Array, longest_side: int) ->
 
 
 def _target(source: Source, kind: Kind, reference_from_target: Array, *pictures: Array) -> Target:
-    wh, encoded = size_wh(pictures[0]), map(encode, pictures)
+    wh, (image, mask, sprite) = size_wh(pictures[0]), map(encode, pictures)
     return Target(
-        source.name, source.identity, kind, wh, reference_from_target, source.size_mm, *encoded
+        source.name,
+        source.identity,
+        kind,
+        wh,
+        reference_from_target,
+        source.size_mm,
+        image,
+        mask,
+        sprite,
+        source.polygons,
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, PositiveFloat
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 from ruamel.yaml import YAML
 
 from pipeline_core.errors import TargetError
@@ -35,6 +35,26 @@ def _paired(typed: Any) -> Any:
     return list(zip(numbers[::2], numbers[1::2], strict=True)) if is_flat else numbers
 
 
+def _flat(typed: Any) -> Any:
+    numbers = _split(typed)
+    if isinstance(numbers, list | tuple) and all(isinstance(n, list | tuple) for n in numbers):
+        return [number for pair in numbers for number in pair]
+    return numbers
+
+
+def _region(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    is_polygon = len(numbers) >= 6 and len(numbers) % 2 == 0
+    if not is_polygon and not (
+        len(numbers) == 4 and numbers[0] < numbers[2] and numbers[1] < numbers[3]
+    ):
+        raise ValueError("Give x0,y0,x1,y1 with the top-left corner first, or three or more points")
+    return numbers
+
+
+Region = Annotated[tuple[float, ...], BeforeValidator(_flat), AfterValidator(_region)]
+RegionName = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1, max_length=80)]
+
+
 class Notes(Strict):
     """What NAME.yaml may hold."""
 
@@ -43,10 +63,13 @@ class Notes(Strict):
     box: Annotated[tuple[float, float, float, float] | None, BeforeValidator(_split)] = None
     corners: Annotated[tuple[Point, Point, Point, Point] | None, BeforeValidator(_paired)] = None
     size_mm: Annotated[tuple[PositiveFloat, PositiveFloat] | None, BeforeValidator(_split)] = None
+    regions: dict[RegionName, Region] | None = None
     credit: str | None = None
 
     def on(self, path: Path, name: str) -> Source:
-        return Source(path, name, self.kind, self.box, self.corners, self.size_mm)
+        return Source(
+            path, name, self.kind, self.box, self.corners, self.size_mm, self.regions or {}
+        )
 
 
 def is_reference(path: Path) -> bool:
@@ -92,6 +115,7 @@ def add_sources(sources: Sequence[Source], folder: Path) -> list[Target]:
     for source in sources:
         notes = Notes.model_validate(
             {key: getattr(source, key) for key in ("kind", "box", "corners", "size_mm")}
+            | {"regions": source.regions or None}
         )
         writer = YAML(typ="safe", pure=True)
         with (

@@ -1,16 +1,16 @@
 """A rendered target, and the folder in which the pipeline and bundles keep them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from pipeline_core.errors import FormatError
+from pipeline_core.errors import FormatError, TargetError
 from pipeline_core.files import read_json, require_format, write_json
-from pipeline_core.geometry import UNIT_CORNERS, Array, box_corners, homography_between
+from pipeline_core.geometry import UNIT_CORNERS, Array, box_corners, homography_between, project
 from pipeline_core.images import decode
 
 Kind = Literal["photo", "shape"]
@@ -38,6 +38,8 @@ class Target:
     image_png: bytes
     mask_png: bytes
     sprite_png: bytes
+    # Polygons in the pixels of the reference picture.
+    regions: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def image(self) -> Array:
@@ -70,6 +72,12 @@ class Target:
     @cached_property
     def target_from_unit(self) -> Array:
         return homography_between(UNIT_CORNERS, self.corners_xy)
+
+    def region_xy(self, name: str) -> Array:
+        """A named region in the target's own frame."""
+        if name not in self.regions:
+            raise TargetError(f"{self.name} has no region {name!r}. It has: {list(self.regions)}.")
+        return project(np.linalg.inv(self.reference_from_target), self.regions[name])
 
 
 def corners_of(kind: Kind, wh: tuple[int, int]) -> Array:
@@ -111,6 +119,7 @@ def save_targets(targets: Sequence[Target], folder: Path) -> None:
             "wh": target.wh,
             "reference_from_target": target.reference_from_target.tolist(),
             "size_mm": target.size_mm,
+            "regions": {name: xy.tolist() for name, xy in target.regions.items()},
         }
         for target in targets
     ]
@@ -130,6 +139,7 @@ def load_targets(folder: Path) -> list[Target]:
                 np.array(entry["reference_from_target"]),
                 entry["size_mm"] and tuple(entry["size_mm"]),
                 *(path.read_bytes() for path in _picture_paths(folder, entry["name"])),
+                regions={name: np.array(xy) for name, xy in entry.get("regions", {}).items()},
             )
             for entry in index["targets"]
         ]

@@ -12,6 +12,7 @@ from pipeline_core.bundle import InputSides
 from pipeline_core.evaluate.examples import scene_examples
 from pipeline_core.evaluate.locator import score_locator
 from pipeline_core.geometry import Array
+from pipeline_core.images import size_wh
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.onnx_files import in_torch
 from pipeline_core.learn.common.weights import Start
@@ -20,11 +21,14 @@ from pipeline_core.learn.homonav.grid import GridNet
 from pipeline_core.learn.homonav.views import Grounds, ViewSynthesizer
 from pipeline_core.params import HomoNav
 from pipeline_core.shards import Row
-from pipeline_core.targets.target import Target
+from pipeline_core.synthesis.clutter import clutter, decoy
+from pipeline_core.targets.target import Target, of_kind
 
 # A head brings `losses(batch)`, and a forward pass that its reader in `READERS` turns into poses.
 HomoNavNet = DenseNet | GridNet
 HEADS: dict[str, type[HomoNavNet]] = {"dense": DenseNet, "grid": GridNet}
+# With this many photo targets, a third of the backgrounds are cut from their decoys.
+DECOYS_FOR_A_THIRD = 10
 
 
 def new_homonav(params: HomoNav, targets: int) -> HomoNavNet:
@@ -42,7 +46,12 @@ class HomoNavTraining:
         session: Session,
     ) -> None:
         self.targets, self.params, self.session = targets, params, session
-        grounds = Grounds(*(np.stack([row.image for row in rows]) for rows in (backgrounds, roads)))
+        pictures = [row.image for row in backgrounds]
+        decoys = [decoy(target.image) for target in of_kind(targets, "photo")]
+        rng, wh = np.random.default_rng(session.seed), size_wh(pictures[0])
+        count = round(len(pictures) * len(decoys) / (len(decoys) + DECOYS_FOR_A_THIRD))
+        pictures += [clutter(rng, decoys, wh, 0.3) for _ in range(count)]
+        grounds = Grounds(np.stack(pictures), np.stack([row.image for row in roads]))
         self.views = ViewSynthesizer(targets, grounds, params, session.device)
         self.examples = list(scene_examples(validation, targets))
 

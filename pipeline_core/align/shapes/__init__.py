@@ -1,0 +1,1 @@
+"""Measuring a shape: its outline against the edges of paint."""

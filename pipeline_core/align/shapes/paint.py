@@ -1,0 +1,82 @@
+"""Where there is paint, whatever the light on it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from pipeline_core.align.guess import Guess
+from pipeline_core.align.shapes.outline import Outline, outline_of, zoomed_out
+from pipeline_core.geometry import Array, extent, fit_affine, project
+from pipeline_core.images import Pyramid, grey, resize
+
+# Added to grey levels, so that noise in a black shadow is not taken for contrast.
+BLACK_LEVEL = 12.0
+MOST_ZOOM = 2.5
+
+
+@dataclass(frozen=True)
+class PaintView:
+    """The photo round a pose, rectified into the outline's frame and `zoom` times finer."""
+
+    outline: Outline
+    photo_from_frame: Array
+    zoom: float
+    # Brightness, turned over for dark paint.
+    light: Array
+    # How much brighter paint is than its ground, and how much the ground varies, as shares of it.
+    contrast: float
+    roughness: float
+    # At the frame's own size. The second is 0 on the ground, and 1 on paint.
+    ground: Array
+    paint: Array
+    # (2, 2): what a step of one pixel in the photo is in the frame.
+    frame_per_photo: Array
+
+    @cached_property
+    def pixel_size(self) -> float:
+        """Of a pixel of the photo, in the frame."""
+        return float(abs(np.linalg.det(self.frame_per_photo))) ** 0.5
+
+    @classmethod
+    def of(cls, photo: Pyramid, pose: Guess, is_fine: bool = False) -> "PaintView":
+        outline = outline_of(pose.target)
+        photo_from_frame = pose.photo_from_target @ np.linalg.inv(outline.frame_from_target)
+        box_xy = project(outline.frame_from_target, pose.target.corners_xy)
+        zoom = (
+            float(np.clip(extent(pose.corners_xy) / extent(box_xy), 1, MOST_ZOOM)) if is_fine else 1
+        )
+        zoom = round(4 * zoom) / 4
+        wh = round(zoom * outline.wh[0]), round(zoom * outline.wh[1])
+        seen = grey(photo.view(photo_from_frame @ zoomed_out(zoom), wh)).astype(np.float32)
+        small = resize(seen, outline.wh)
+        ink, near = outline.mask > 127, outline.near
+        is_dark = small[ink].mean() < small[near & ~ink].mean()
+        if is_dark:
+            # Against a ceiling a little above the ground, dark paint looks as light paint does.
+            top = 1.5 * float(seen.max())
+            seen, small = top - seen, top - small
+        ground = _ground(small, outline, is_fine)
+        rise = (cv2.GaussianBlur(small, (3, 3), 0.6) + BLACK_LEVEL) / ground - 1
+        bare = np.sort(rise[near & ~ink][::3])
+        floor, roughness = bare[len(bare) // 2], bare[len(bare) // 2] - bare[len(bare) // 6]
+        painted = np.sort(rise[ink])
+        level = max(float(painted[int(0.75 * len(painted))] - floor), 0.02)
+        paint = ((rise - floor) / level).clip(0, 1)
+        steps = fit_affine(pose.corners_xy, box_xy)[:2, :2]
+        return cls(
+            outline, photo_from_frame, zoom, seen, level, float(roughness), ground, paint, steps
+        )
+
+
+def _ground(small: Array, outline: Outline, is_placed: bool) -> Array:
+    """An opening wider than any stroke takes the paint away and keeps the edges of shadows."""
+    half = resize(small, (outline.wh[0] // 2, outline.wh[1] // 2))
+    without_cracks = cv2.morphologyEx(half, cv2.MORPH_CLOSE, np.ones((3, 3)))
+    span = 2 * int(0.25 * outline.thickness_px + 2) + 1
+    opened = cv2.morphologyEx(without_cracks, cv2.MORPH_OPEN, np.ones((span, span)))
+    if is_placed:
+        # The opening takes paint in a shadow for the lit ground beside it.
+        opened = np.minimum(opened, cv2.blur(without_cracks.take(outline.nearest_ground), (3, 3)))
+    return resize(opened, outline.wh) + BLACK_LEVEL

@@ -1,0 +1,155 @@
+"""Measure a shape's pose: each outline point seeks the edge of the paint along its normal."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pipeline_core.align.fit import Fit, Paint, jacobian, mean_deviation, near_identity
+from pipeline_core.align.guess import Guess
+from pipeline_core.align.shapes.outline import SIZE_PX, zoomed_out
+from pipeline_core.align.shapes.paint import PaintView
+from pipeline_core.geometry import Array, edge_lengths, project
+from pipeline_core.images import Pyramid
+
+# How far each round looks, in pixels of the outline's frame.
+ROUGH_REACHES = (14, 10, 8, 6, 4)
+FINE_REACHES = (4, 3, 2, 1.5, 1.5)
+STEPS = np.linspace(-1, 1, 21, dtype=np.float32)
+# An edge counts from this share of the paint's contrast.
+LEAST_STEP = 0.35
+# Perspective is trusted only as far as the edges insist on it.
+STIFFNESS = np.diag([1, 1, 1, 1, 1, 1, 4, 4]) * 0.15
+# Other designs of one marking differ by about this much, in pixels of the frame.
+DESIGN_PX = 2.5
+EXACT_PX = 0.8
+# Bare ground inside a shape costs this much of what paint there earns.
+WEAR_PRICE = 0.35
+ERROR_INFLATION = 3.0
+
+
+@dataclass(frozen=True)
+class _Edges:
+    points_xy: Array
+    normals_xy: Array
+    # Outwards along the normal, and the step there as a share of the paint's contrast.
+    offsets: Array
+    strengths: Array
+
+
+def refine_outline(photo: Pyramid, guess: Guess) -> Fit | None:
+    pose = guess
+    for reaches in (ROUGH_REACHES, FINE_REACHES):
+        view, moved = PaintView.of(photo, pose, reaches is FINE_REACHES), np.eye(3)
+        for reach in reaches:
+            update, covariance = _update(view, _edges(view, moved, reach), reach)
+            moved = update @ moved
+        photo_from_target = view.photo_from_frame @ moved @ view.outline.frame_from_target
+        pose = Guess(guess.target, photo_from_target / photo_from_target[2, 2], guess.support)
+        if not pose.is_plausible:
+            return None
+    return _assess(photo, view, moved, pose, covariance)
+
+
+def _edges(view: PaintView, moved: Array, reach: float) -> _Edges:
+    outline = view.outline
+    points_xy = project(moved, outline.points_xy)
+    normals_xy = outline.normals_xy @ np.linalg.inv(moved[:2, :2])
+    normals_xy /= np.sqrt((normals_xy**2).sum(axis=1, keepdims=True)) + 1e-9
+    spacing = reach * float(STEPS[1] - STEPS[0])
+    # A step is measured over about two pixels of the photo, however magnified that is here.
+    span = max(1, min(10, round(max(0.7, view.pixel_size) / spacing)))
+    along = (np.arange(len(STEPS) + 2 * span, dtype=np.float32) - span) * spacing - reach
+    zoomed_xy = project(np.linalg.inv(zoomed_out(view.zoom)), points_xy).astype(np.float32)
+    x, y = (zoomed_xy[:, [i]] + np.float32(view.zoom * normals_xy[:, [i]]) * along for i in (0, 1))
+    light = cv2.remap(view.light, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    steps = cv2.blur(light[:, : -2 * span] - light[:, 2 * span :], (3, 1))
+    column, row = points_xy.astype(int).clip(0, np.subtract(outline.wh, 1)).T
+    steps /= view.contrast * view.ground[row, column, None]
+
+    best = (np.tanh(steps) * np.exp(-(STEPS**2))).argmax(axis=1).clip(1, len(STEPS) - 2)
+    before, peak, after = (steps[np.arange(len(best)), best + i] for i in (-1, 0, 1))
+    between = (0.5 * (after - before) / np.maximum(2 * peak - before - after, 1e-3)).clip(-2, 2)
+    return _Edges(points_xy, normals_xy, reach * STEPS[best] + spacing * between, peak)
+
+
+def _update(view: PaintView, edges: _Edges, reach: float) -> tuple[Array, Array]:
+    """A robust point-to-line fit, and the covariance of its terms."""
+    centred = view.outline.centred_from_frame
+    moves = jacobian(project(centred, edges.points_xy))
+    design = (edges.normals_xy[:, :, None] * moves).sum(axis=1) * (SIZE_PX / 2)
+    trust = ((edges.strengths - LEAST_STEP / 2) / LEAST_STEP).clip(0, 1)
+    terms, residuals = np.zeros(8), edges.offsets
+    for scale in (0.6 * reach, 0.3 * reach, 0.2 * reach):
+        # Wear makes false edges inside the shape, and none outside.
+        weights = trust / (1 + (residuals / np.where(residuals < 0, scale, 2 * scale)) ** 2) ** 2
+        inverse = np.linalg.inv((design.T * weights) @ design + STIFFNESS * (SIZE_PX / 2) ** 2)
+        terms = inverse @ (design.T @ (weights * edges.offsets))
+        residuals = edges.offsets - design @ terms
+    variance = (weights @ residuals**2 + 1) / (weights.sum() + 1e-3)
+    return np.linalg.inv(centred) @ near_identity(terms) @ centred, inverse * variance
+
+
+def _assess(
+    photo: Pyramid, view: PaintView, moved: Array, pose: Guess, covariance: Array
+) -> Fit | None:
+    outline = view.outline
+    blur_px = np.linalg.norm(outline.normals_xy @ view.frame_per_photo, axis=1)
+    tolerance = np.maximum(DESIGN_PX, blur_px)
+    edges = _edges(view, moved, 2 * float(np.median(tolerance)))
+    photo_xy = project(view.photo_from_frame, edges.points_xy)
+    seen = ((photo_xy >= 0) & (photo_xy < photo.wh)).all(axis=1)
+    if not seen.any():
+        return None
+    agrees = (edges.strengths > LEAST_STEP) & (np.abs(edges.offsets) < tolerance)
+
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    paint = cv2.warpPerspective(view.paint, moved, outline.wh, flags=flags)
+    ink = outline.mask.astype(np.float32) / 255
+    # Against the ink as blurred as the paint is, or a thin stroke would always seem worn.
+    expected = cv2.GaussianBlur(ink, (0, 0), float(np.hypot(0.7, 0.8 * view.pixel_size)))
+    core = (ink > 0.5) & (expected > 0.7 * np.median(expected[ink > 0.5]))
+    kept = ((paint / np.maximum(expected / expected.max(), 0.3) - 0.27) / 0.5).clip(0, 1)
+    beyond_xy = outline.points_xy + 2 * tolerance[:, None] * outline.normals_xy
+    x, y = beyond_xy.round().astype(int).clip(0, np.subtract(outline.wh, 1)).T
+    left = float(kept[core].mean())
+    area_px = ink.sum() / view.pixel_size**2 * abs(np.linalg.det(moved[:2, :2]))
+    measured = Paint(
+        left,
+        float(np.mean((paint[y, x] > 0.5) & (ink[y, x] < 0.5))),
+        float(np.mean(agrees & (np.abs(edges.offsets) < np.maximum(EXACT_PX, 0.6 * blur_px)))),
+        (_solidity((kept > 0.5) & (ink > 0.5)) - _solidity(ink > 0.5))
+        / (1.05 - _solidity(ink > 0.5)),
+        _correlation(paint[outline.near], expected[outline.near]),
+        float(paint[outline.near & (expected < 0.05)].mean()),
+        view.contrast,
+        view.contrast / (view.roughness + 0.01),
+        float(area_px * (left - WEAR_PRICE * (1 - left))),
+        kept,
+        view.photo_from_frame @ moved,
+    )
+
+    centred_xy = project(
+        outline.centred_from_frame @ outline.frame_from_target, pose.target.corners_xy
+    )
+    # What no homography takes up is a difference of design, and the corners share it.
+    misfit = float(np.median(np.abs(edges.offsets[agrees]))) if agrees.any() else DESIGN_PX
+    deviation = ERROR_INFLATION * mean_deviation(centred_xy, covariance) * SIZE_PX / 2 + misfit
+    scale = (edge_lengths(pose.corners_xy) / edge_lengths(centred_xy)).mean() / (SIZE_PX / 2)
+    return Fit(
+        pose, outline.unit_xy[seen], agrees[seen], float(seen.mean()), deviation * scale, measured
+    )
+
+
+def _correlation(first: Array, second: Array) -> float:
+    first, second = first - first.mean(), second - second.mean()
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))
+
+
+def _solidity(region: Array) -> float:
+    """Its area over that of its convex hull."""
+    pixels = region.astype(np.uint8)
+    if not pixels.any():
+        return 0.0
+    hull = cv2.convexHull(cv2.findNonZero(pixels))
+    return float(pixels.sum() / (cv2.contourArea(hull) + cv2.arcLength(hull, True) / 2 + 1))

@@ -1,0 +1,52 @@
+"""A target that looks the same when turned has several true poses. The most upright is given."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from pipeline_core.align.guess import Guess
+from pipeline_core.geometry import Array, from_affine, resizing
+from pipeline_core.images import grey, shrink_to, size_wh
+from pipeline_core.targets.target import Target
+
+ORDERS = (12, 8, 6, 5, 4, 3, 2)
+LEAST_CORRELATION = 0.96
+
+
+@lru_cache(maxsize=1024)
+def symmetries(target: Target) -> list[Array]:
+    """The turns that leave it as it is, in its own pixels. The first is no turn."""
+    small = shrink_to(target.mask if target.kind == "shape" else grey(target.image), 96)
+    picture = small.astype(np.float32) - (0 if target.kind == "shape" else small.mean())
+    ink = cv2.moments(small if target.kind == "shape" else np.ones_like(small))
+    centre_xy = ink["m10"] / ink["m00"], ink["m01"] / ink["m00"]
+    small_from_target = resizing(target.wh, size_wh(small))
+
+    def turned(degrees: float) -> Array:
+        return cv2.getRotationMatrix2D(centre_xy, degrees, 1)
+
+    def correlation(degrees: float) -> float:
+        moved = cv2.warpAffine(picture, turned(degrees), size_wh(small))
+        norm = np.linalg.norm(picture) * np.linalg.norm(moved)
+        return float((moved * picture).sum() / (norm + 1e-9))
+
+    order = next((n for n in ORDERS if correlation(360 / n) > LEAST_CORRELATION), 1)
+    return [
+        np.linalg.inv(small_from_target)
+        @ from_affine(turned(360 * step / order))
+        @ small_from_target
+        for step in range(order)
+    ]
+
+
+def most_upright(pose: Guess) -> Guess:
+    def uprightness(candidate: Guess) -> float:
+        down_xy = (candidate.corners_xy[2:] - candidate.corners_xy[:2]).sum(axis=0)
+        # The slight lean settles a target that lies on its side.
+        return float((down_xy[1] + 0.1 * down_xy[0]) / np.linalg.norm(down_xy))
+
+    turns = symmetries(pose.target)
+    poses = (replace(pose, photo_from_target=pose.photo_from_target @ turn) for turn in turns)
+    return pose if len(turns) == 1 else max(poses, key=uprightness)

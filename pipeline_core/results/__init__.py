@@ -1,0 +1,1 @@
+"""Alignments of many files, as lines, pictures, a survey and a page."""
