@@ -89,6 +89,7 @@ stages:
       - data/shards/backgrounds
       - data/shards/roads
       - data/shards/validation_scenes
+      - harvest
       - ${code}/tasks/homonav.py
       - ${code}/pipeline_core/geometry.py
       - ${code}/pipeline_core/images.py

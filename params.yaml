@@ -109,6 +109,7 @@ homonav:
   lattice: 6
   input_width: null
   steps_for_targets: 8
+  harvest_share: 0.3
   backbone_rate_share: 0.5
   warmup_share: 0.05
   weight_decay: 0.02

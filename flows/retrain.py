@@ -1,4 +1,4 @@
-"""The retraining flow: pull, run the stale stages, promote if no worse, push."""
+"""The retraining flow: pull, harvest, run the stale stages, promote if no worse, push."""
 
 import os
 import re
@@ -26,6 +26,7 @@ from pipeline_core.evaluate.gate import Decision
 from pipeline_core.params import Params, load_params
 from pipeline_core.project import Project
 from tasks.environment import prepare_for_training
+from tasks.harvest import harvest_dropped
 from tasks.history import FLOW_RUN, History
 from tasks.lifetime import FLOW_PID
 from tasks.promotion import promote_if_no_worse
@@ -47,6 +48,7 @@ def retrain(folder: str = ".") -> str:
             params = load_params(project.params)
         if is_shared := has_remote(project):
             _step("pull", sharing.pull, params)(project)
+        _step("harvest", harvest_dropped, params)(project)
         if start := _step("warm start", declare_start, params)(project, params):
             say(f"Targets have changed: training starts from the champion's weights ({start}).")
         stages = _run_stages(project, params)

@@ -30,7 +30,11 @@ def push(project: Project) -> None:
 
 def commit_and_push(project: Project, message: str) -> None:
     """params.yaml goes too, since dvc.lock holds only for the params that made it."""
-    paths = ["dvc.lock", "params.yaml", *(p for p in _pointers(project) if p.startswith("models/"))]
+    paths = [
+        "dvc.lock",
+        "params.yaml",
+        *(p for p in _pointers(project) if p.startswith(("models/", "harvest/"))),
+    ]
     call(project, "git", "add", "--", *paths)
     if call(project, "git", "status", "--porcelain", "--", *paths):
         call(project, "git", "commit", "--only", "--message", message, "--", *paths)
@@ -41,6 +45,9 @@ def commit_and_push(project: Project, message: str) -> None:
 def _pointers(project: Project) -> list[str]:
     found = [*project.root.glob("?*.dvc"), *project.models.glob("*.dvc")]
     found += [
-        p for f in (project.targets, project.labelled) for p in files_under(f) if p.suffix == ".dvc"
+        p
+        for f in (project.targets, project.labelled, project.harvest)
+        for p in files_under(f)
+        if p.suffix == ".dvc"
     ]
     return [path.relative_to(project.root).as_posix() for path in found]

@@ -7,6 +7,7 @@ import platform
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +101,7 @@ def _plan(project: Project, table: Table, profile: str, changes: dict[str, Any])
     studied, idle = (
         load_params(project.params, p).model_dump(mode="json") for p in (profile, "smoke")
     )
-    content = studied | {s: idle[s] for s in PROFILE_SECTIONS if s not in table.sections}
+    content = deepcopy(studied) | {s: idle[s] for s in PROFILE_SECTIONS if s not in table.sections}
     for key, value in changes.items():
         *parents, last = key.split(".")
         holder = content

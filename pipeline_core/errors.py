@@ -13,6 +13,10 @@ class TargetError(PlanemarkError):
     """A target's picture, box or name cannot be used."""
 
 
+class NoTargetError(TargetError):
+    """There is nothing to look for."""
+
+
 class ParamsError(PlanemarkError):
     """params.yaml cannot be used."""
 

@@ -58,15 +58,26 @@ def _exchange(first: Path, second: Path) -> None:
         aside.rename(first)
 
 
-def claim_folder(folder: Path, names: Iterable[str]) -> None:
-    """Make ready to write `names` in a folder, unless they are there and are not ours."""
-    mark, wanted = folder / RESULTS_MARK, set(names)
+@contextmanager
+def claimed_folder(folder: Path, names: Iterable[str]) -> Iterator[None]:
+    """For writing `names` in a user's folder, unless they are there and are not ours.
+
+    If the block fails before it has written any, no trace is left.
+    """
+    mark, wanted, is_new = folder / RESULTS_MARK, set(names), not folder.exists()
     ours = set(mark.read_text("utf-8").splitlines()) if mark.exists() else set()
     for name in sorted(wanted - ours):
         if (folder / name).exists():
             raise ProjectError(f"{folder / name} is not Planemark's. Give another --out folder.")
     with whole_file(mark) as partial:
         partial.write_text("\n".join(sorted(ours | wanted)), "utf-8")
+    try:
+        yield
+    finally:
+        if not ours and not any((folder / name).exists() for name in wanted):
+            mark.unlink()
+            if is_new:
+                folder.rmdir()
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -90,6 +101,11 @@ def fingerprint(path: Path) -> str:
             digest.update(os.fsencode(file.relative_to(path).as_posix()))
             digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.hexdigest()[:16]
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with whole_file(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -23,7 +23,7 @@ PICTURE_SUFFIXES = HEIF_SUFFIXES | {
 # Pillow's own limit is below ours, and `_decode` checks ours before any pixel is read.
 Image.MAX_IMAGE_PIXELS = None
 
-PictureSource = str | Path | Array | Image.Image
+PictureSource = str | Path | io.BytesIO | Array | Image.Image
 
 
 def is_picture(path: Path) -> bool:
@@ -49,11 +49,11 @@ def read_pixels(source: PictureSource) -> Array:
     """Upright 8-bit sRGB, with a fourth channel if the picture has transparency."""
     if isinstance(source, np.ndarray):
         return _checked_array(source)
-    name = "The image" if isinstance(source, Image.Image) else str(source)
+    name = str(source) if isinstance(source, str | Path) else "The image"
     try:
         if isinstance(source, Image.Image):
             return _decode(source.copy(), name)
-        if Path(source).suffix.lower() in HEIF_SUFFIXES:
+        if Path(name).suffix.lower() in HEIF_SUFFIXES:
             _enable_heif(name)
         with Image.open(source) as image:
             return _decode(image, name)

@@ -175,13 +175,15 @@ class HomoNav(Schedule):
     steps_for_targets: Count | None
     width: Count
     lattice: Annotated[int, Field(ge=2, le=16)]
+    harvest_share: Share
     grid: Grid
     views: Views
     fine_tuning: FineTuning
 
     def for_targets(self, count: int) -> Self:
-        """The steps grow with the root of the number of targets."""
-        growth = (count / (self.steps_for_targets or count)) ** 0.5
+        """More targets get more steps, by the root of their number, and fewer by the cube root."""
+        ratio = count / (self.steps_for_targets or count)
+        growth = max(ratio ** (1 / 2), ratio ** (1 / 3))
         return self.model_copy(update={"steps": math.ceil(self.steps * growth)})
 
 

@@ -11,14 +11,20 @@ class Project:
     root: Path
 
     @classmethod
-    def here(cls) -> "Project":
+    def find(cls) -> "Project | None":
         """The project that holds the current folder."""
-        current = Path.cwd()
-        for folder in (current, *current.parents):
+        for folder in (Path.cwd(), *Path.cwd().parents):
             if (folder / "dvc.yaml").is_file() and (folder / "params.yaml").is_file():
                 return cls(folder)
+        return None
+
+    @classmethod
+    def here(cls, other_way: str = "") -> "Project":
+        if project := cls.find():
+            return project
         raise ProjectError(
-            f"{current} is not in a Planemark project. Make one with `planemark init DIR`."
+            f"{Path.cwd()} is not in a Planemark project. Make one with `planemark init DIR`."
+            + other_way
         )
 
     @property
@@ -32,6 +38,18 @@ class Project:
     @property
     def labelled(self) -> Path:
         return self.root / "labelled"
+
+    @property
+    def history(self) -> Path:
+        return self.root / "history"
+
+    @property
+    def videos(self) -> Path:
+        return self.root / "videos"
+
+    @property
+    def harvest(self) -> Path:
+        return self.root / "harvest"
 
     @property
     def previews(self) -> Path:

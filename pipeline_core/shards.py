@@ -1,8 +1,9 @@
 """Sets of synthetic pictures with their exact transforms, as folders of Parquet files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -38,13 +39,15 @@ class Row:
         return decode(self.encoded)
 
 
-def shard_bytes(rows: Sequence[Row]) -> bytes:
+def shard_bytes(rows: Sequence[Row], more: Mapping[str, Sequence[Any]] | None = None) -> bytes:
     transforms = [
         None if r.image_from_target is None else r.image_from_target.ravel() for r in rows
     ]
     table = pa.table(
         [[r.encoded for r in rows], [r.target for r in rows], transforms], schema=SCHEMA
     )
+    for name, values in (more or {}).items():
+        table = table.append_column(name, pa.array(values))
     sink = pa.BufferOutputStream()
     # The pictures are compressed already.
     pq.write_table(
@@ -63,6 +66,15 @@ def shard_path(folder: Path, index: int) -> Path:
 
 
 def read_rows(folder: Path) -> Iterator[Row]:
+    return map(row_of, read_records(folder))
+
+
+def row_of(record: Mapping[str, Any]) -> Row:
+    transform = record["image_from_target"]
+    return Row(record["image"], record["target"], transform and np.reshape(transform, (3, 3)))
+
+
+def read_records(folder: Path) -> Iterator[dict[str, Any]]:
     """In order, holding one shard at a time."""
     if not folder.is_dir():
         raise FormatError(f"{folder} is missing. Run `dvc repro synthesize` or `dvc pull`.")
@@ -75,8 +87,4 @@ def read_rows(folder: Path) -> Iterator[Row]:
             raise FormatError(
                 f"{path} is not a whole shard: {error}. Run `dvc checkout --force` to restore it."
             ) from error
-        for record in records:
-            transform = record["image_from_target"]
-            yield Row(
-                record["image"], record["target"], transform and np.reshape(transform, (3, 3))
-            )
+        yield from records

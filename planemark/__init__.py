@@ -9,18 +9,20 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from pipeline_core.align.aligner import Aligner
     from pipeline_core.align.alignment import Alignment
+    from pipeline_core.capture.tracker import Tracker
     from pipeline_core.errors import PlanemarkError
     from pipeline_core.match.matcher import Matcher
     from pipeline_core.match.result import Match
     from planemark.matching import match
 
-__all__ = ["Aligner", "Alignment", "Match", "Matcher", "PlanemarkError", "match"]
+__all__ = ["Aligner", "Alignment", "Match", "Matcher", "PlanemarkError", "Tracker", "match"]
 _HOMES = {
     "Aligner": "pipeline_core.align.aligner",
     "Alignment": "pipeline_core.align.alignment",
     "Match": "pipeline_core.match.result",
     "Matcher": "pipeline_core.match.matcher",
     "PlanemarkError": "pipeline_core.errors",
+    "Tracker": "pipeline_core.capture.tracker",
     "match": "planemark.matching",
 }
 

@@ -6,7 +6,7 @@ import typer
 
 from pipeline_core.console import say
 from pipeline_core.errors import PlanemarkError, TrainingError
-from planemark import pair_commands, photo_commands, project_commands
+from planemark import capture_commands, pair_commands, photo_commands, project_commands
 
 app = typer.Typer(
     help="From one picture of a flat thing, find and align it in any photo.",
@@ -21,6 +21,10 @@ for command in (
     project_commands.run,
     photo_commands.align,
     photo_commands.evaluate,
+    capture_commands.track,
+    capture_commands.guide,
+    capture_commands.compare,
+    capture_commands.harvest,
     pair_commands.match,
     project_commands.table,
     project_commands.schedule,

@@ -6,7 +6,6 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from pipeline_core.console import say
-from pipeline_core.errors import ProjectError
 from pipeline_core.images import PictureSource
 from pipeline_core.match.matcher import Matcher
 from pipeline_core.match.result import Match
@@ -19,10 +18,8 @@ def match(a: PictureSource, b: PictureSource) -> Match:
 
 
 def open_matcher(model: Path | None, threads: int | None) -> Matcher:
-    try:
-        model = model or next(filter(Path.exists, [Project.here().pairs]), None)
-    except ProjectError:
-        model = None
+    if not model and (project := Project.find()) and project.pairs.exists():
+        model = project.pairs
     return Matcher.load(model, threads) if model else _default_matcher(threads)
 
 

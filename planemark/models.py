@@ -23,28 +23,35 @@ if TYPE_CHECKING:
 def open_aligner(
     model: str | None, reference: Path | None, box: str | None, threads: int | None
 ) -> Aligner:
+    if model and reference:
+        raise ProjectError("Give --model or --reference, not both.")
+    if box and not reference:
+        raise ProjectError("--box goes with --reference.")
     if reference:
         return Aligner.from_reference(
             reference, validate(Notes, {"box": box}, reference).box, threads
         )
     if model:
         return _named(model, [], threads)
-    try:
-        project = Project.here()
-    except ProjectError as error:
-        raise ProjectError(f"{error} Or give --model DIR or --reference FILE.") from error
+    project = Project.here(" Or give --model DIR or --reference FILE.")
     return _with_unlearnt(_current(project), read_sources(project.targets), threads)
+
+
+def aligner_for_visits(
+    before: Path, model: str | None, reference: Path | None, box: str | None, threads: int | None
+) -> Aligner:
+    """With no project, model or reference, the earlier photo is the reference."""
+    if not (model or reference or Project.find()):
+        reference = before
+    return open_aligner(model, reference, box, threads)
 
 
 def aligner_for_set(labelled: "LabelledSet", model: str | None, threads: int | None) -> Aligner:
     """Outside a project, and with no model named, all of the set's targets are unlearnt."""
     if model:
         return _named(model, labelled.sources, threads)
-    try:
-        bundle = _current(Project.here())
-    except ProjectError:
-        bundle = None
-    return _with_unlearnt(bundle, labelled.sources, threads)
+    project = Project.find()
+    return _with_unlearnt(_current(project) if project else None, labelled.sources, threads)
 
 
 def _named(model: str, sources: Sequence[Source], threads: int | None) -> Aligner:

@@ -12,6 +12,7 @@ from planemark.project_commands import Box
 Model = Annotated[
     str | None, Option(metavar="DIR|VERSION", help="A model's folder, or its registry version.")
 ]
+Reference = Annotated[Path | None, Option(help="Look for this picture, untrained.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Threads = Annotated[int | None, Option(min=1, help="Instead of all cores.")]
 
@@ -19,7 +20,7 @@ Threads = Annotated[int | None, Option(min=1, help="Instead of all cores.")]
 def align(
     paths: Annotated[list[Path], Argument(help="Photos, folders of them, or videos.")],
     model: Model = None,
-    reference: Annotated[Path | None, Option(help="Look for this picture, untrained.")] = None,
+    reference: Reference = None,
     box: Box = None,
     as_json: Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
@@ -29,10 +30,6 @@ def align(
     """Find and align the targets in photos."""
     if as_json and as_csv:
         raise BadParameter("Give --json or --csv, not both.")
-    if model and reference:
-        raise BadParameter("Give --model or --reference, not both.")
-    if box and not reference:
-        raise BadParameter("--box goes with --reference.")
     from pipeline_core.results.batch import align_files, photos_in
     from pipeline_core.results.listing import Listing
     from planemark.models import open_aligner

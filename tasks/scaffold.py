@@ -24,14 +24,15 @@ LISTS = {"gitignore": ".gitignore", "dvcignore": ".dvcignore"}
 
 def create_project(root: Path, examples: bool) -> Project:
     project = Project(root.resolve())
-    folders = ["backgrounds", "labelled", *["targets"] * examples]
+    folders = ["backgrounds", "labelled", "harvest", *["targets"] * examples]
     for name in [*FILES.values(), *folders]:
         if (root / name).exists():
             raise ProjectError(f"{root / name} exists already. Give a new folder.")
     (root / ".dvc").mkdir(parents=True, exist_ok=True)
     for folder in folders:
         shutil.copytree(TEMPLATE / folder, root / folder, copy_function=shutil.copyfile)
-    project.targets.mkdir(exist_ok=True)
+    for own in (project.targets, project.videos):
+        own.mkdir(exist_ok=True)
     for source, name in FILES.items():
         shutil.copyfile(TEMPLATE / source, root / name)
     for source, name in LISTS.items():

@@ -7,7 +7,7 @@ from pipeline_core.align.likeness import look_alikes
 from pipeline_core.align.quality import weaknesses
 from pipeline_core.drawing import BLUE, GREEN, with_outlines
 from pipeline_core.errors import PlanemarkError
-from pipeline_core.files import whole_file
+from pipeline_core.files import write_bytes
 from pipeline_core.geometry import project as project_points
 from pipeline_core.images import encode, over
 from pipeline_core.project import Project
@@ -27,8 +27,7 @@ def add_and_assess(sources: Sequence[Source], project: Project) -> Iterator[str]
         outlines += [(polygon_xy, BLUE) for polygon_xy in target.regions.values()]
         picture = with_outlines(over(read_reference(source.path), 128), outlines, PREVIEW_SIDE)
         preview = project.previews / f"{target.name}.jpg"
-        with whole_file(preview) as partial:
-            partial.write_bytes(encode(picture, "JPEG"))
+        write_bytes(preview, encode(picture, "JPEG"))
         faults = weaknesses(target, alike.get(target.name, {}))
         yield (
             f"Added {target.name}: a {target.kind} of {target.wh[0]}x{target.wh[1]} pixels, "

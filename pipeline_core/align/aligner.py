@@ -1,6 +1,8 @@
 """The one path from a photo to its alignments."""
 
 from collections.abc import Sequence
+from copy import copy
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -13,13 +15,13 @@ from pipeline_core.align.measure import Measurer, is_settled
 from pipeline_core.align.network_locator import NetworkLocator
 from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.bundle import Bundle, Thresholds, read_bundle
-from pipeline_core.errors import TargetError
+from pipeline_core.errors import NoTargetError
 from pipeline_core.images import PictureSource, Pyramid, read_rgb
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.target import Target, of_kind
 
 WEAK_GUESSES = {"photo": 3, "shape": 2}
-STRONG_SUPPORT = 20
+STRONG_SUPPORT = 10
 # A shape this much flatter than its drawing lies on a road ahead, where there may be more.
 FLAT = 0.55
 
@@ -42,7 +44,7 @@ class Aligner:
         unlearnt = of_kind(unlearnt, "photo")
         self.targets = [*learnt, *unlearnt]
         if not self.targets:
-            raise TargetError(
+            raise NoTargetError(
                 "There is no target to look for. Add one with `planemark add`. "
                 "A shape is found only once `planemark run` has learnt it."
             )
@@ -50,7 +52,7 @@ class Aligner:
             cv2.setNumThreads(threads)
         self.network = NetworkLocator.of(bundle, threads) if bundle and learnt else None
         self._features = FeatureLocator(unlearnt) if unlearnt else None
-        self._has_shapes = bool(of_kind(learnt, "shape"))
+        self._learnt, self._has_shapes = learnt, bool(of_kind(learnt, "shape"))
         self.measurer = Measurer(
             self.targets,
             bundle.thresholds if bundle else Thresholds(),
@@ -70,18 +72,29 @@ class Aligner:
         source = Source(Path(path), Path(path).stem, "photo", box)
         return cls(unlearnt=[render_target(source)], threads=threads)
 
+    def only(self, target: Target) -> "Aligner":
+        """The same model, looking for one of its targets."""
+        narrowed, is_learnt = copy(self), target in self._learnt
+        narrowed.targets, narrowed._has_shapes = [target], target.kind == "shape"
+        narrowed.network = self.network if is_learnt else None
+        narrowed._features = None if is_learnt else FeatureLocator([target])
+        return narrowed
+
     def align(self, source: PictureSource) -> list[Alignment]:
         """Every target found, aligned ones first. The list is empty if none is there."""
         return self.search(Pyramid(read_rgb(source)))
 
-    def search(self, photo: Pyramid) -> list[Alignment]:
+    def search(self, photo: Pyramid, attempts: int | None = None) -> list[Alignment]:
+        """`attempts` limits the searches, of which each is wider and slower than the last."""
         locators = filter(None, (self.network, self._features))
-        return without_overlaps(one for locator in locators for one in self._search(locator, photo))
+        return without_overlaps(
+            one for locator in locators for one in self._search(locator, photo, attempts)
+        )
 
-    def _search(self, locator: Locator, photo: Pyramid) -> list[Alignment]:
+    def _search(self, locator: Locator, photo: Pyramid, attempts: int | None) -> list[Alignment]:
         """A wider search is made only while nothing has aligned."""
         found: list[Alignment] = []
-        for attempt, guesses in enumerate(locator.searches(photo)):
+        for attempt, guesses in enumerate(islice(locator.searches(photo), attempts)):
             if attempt == 0 and locator is self.network and self._has_shapes:
                 self._follow_with_road(self.network, photo, guesses, found)
             else:
@@ -93,14 +106,19 @@ class Aligner:
     def _follow_with_road(
         self, network: NetworkLocator, photo: Pyramid, guesses: list[Guess], found: list[Alignment]
     ) -> None:
-        """Unless the strongest guess shows that this is no dashcam's frame, search it as one."""
-        if guesses and guesses[0].support > STRONG_SUPPORT:
-            self._follow(network, photo, guesses[:1], found)
+        """Unless a strong guess shows that this is no dashcam's frame, search it as one."""
+        large = network.large_shapes(photo)
+        self._follow(network, photo, [g for g in large if g.support > STRONG_SUPPORT], found)
+        photos = [g for g in guesses if g.target.kind == "photo" and g.support > STRONG_SUPPORT]
+        self._follow(network, photo, photos, found)
+        guesses = [
+            g for g in large + guesses if g.support <= STRONG_SUPPORT or g not in large + photos
+        ]
         if all(_lies_ahead(answer) for answer in found if is_settled(answer)):
             blobs, voted = network.road_search(photo)
             found += filter(None, (self.measurer.settle(photo, poses[:2]) for poses in blobs))
-            guesses = sorted(guesses + voted, key=lambda guess: -guess.support)
-        self._follow(network, photo, guesses, found)
+            guesses = guesses + voted
+        self._follow(network, photo, sorted(guesses, key=lambda guess: -guess.support), found)
 
     def _follow(
         self, locator: Locator, photo: Pyramid, guesses: list[Guess], found: list[Alignment]
@@ -121,7 +139,7 @@ class Aligner:
 
     def _is_open(self, guess: Guess, found: list[Alignment]) -> bool:
         """Whether the guess is of a wanted target, in a place not yet accounted for."""
-        return self.measurer.wants(guess.target) and not any(
+        return guess.target in self.targets and not any(
             (is_settled(answer) or answer.pose.target is guess.target)
             and is_same_object(answer.pose, guess)
             for answer in _aligned(found)

@@ -12,7 +12,7 @@ from pipeline_core.geometry import Array
 class Paint:
     # The share of the shape that has paint.
     left: float
-    # The share of its outline beyond which the paint goes on.
+    # The paint that goes on beyond it, as a share of that inside.
     spill: float
     # The share of its outline that is met exactly, and not just nearly as by another design.
     exact: float

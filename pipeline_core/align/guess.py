@@ -31,6 +31,8 @@ class Guess:
     target: Target
     photo_from_target: Array
     support: float
+    # Within a few percent already, as in tracking, so that refinement may take fewer steps.
+    is_close: bool = False
 
     @cached_property
     def corners_xy(self) -> Array:

@@ -9,7 +9,7 @@ from pipeline_core.align.refine import TextureRefiner
 from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.align.shapes.refine import refine_outline
 from pipeline_core.align.symmetry import most_upright
-from pipeline_core.align.verify import PLAIN_STROKE, judge
+from pipeline_core.align.verify import judge
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import homography_between
 from pipeline_core.images import Pyramid
@@ -48,7 +48,7 @@ class Measurer:
         for start in starts:
             if self.wants(start.target) and (answer := self.measure(photo, start)):
                 answers.append(answer)
-                if is_settled(answer) or answer.reason == PLAIN_STROKE:
+                if is_settled(answer):
                     break
         if not answers:
             return None
@@ -71,9 +71,9 @@ class Measurer:
             yield from locator.focus(photo, guess)[:1]
             return
         for closer in locator.focus(photo, guess)[:SHAPE_NAMES]:
-            yield closer
             if closer.target.kind == "shape" and self.keypoints:
                 yield from filter(None, [self.keypoints.focus(photo, closer)])
+            yield closer
 
     def _among_look_alikes(self, photo: Pyramid, answer: Alignment) -> Alignment:
         names = self.thresholds.look_alikes.get(answer.target, [])

@@ -21,10 +21,12 @@ from pipeline_core.geometry import (
     shift,
 )
 from pipeline_core.images import Pyramid
-from pipeline_core.targets.target import DASHCAM_STRETCH, Target, focus_size, of_kind
+from pipeline_core.targets.target import DASHCAM_STRETCH, SHAPE_FOCUS, Target, focus_size, of_kind
 
 READERS: dict[str, type[Votes | Cells]] = {"dense": Votes, "grid": Cells}
 SEARCH_PATIENCE = 5
+# As shares of the training size.
+LARGE_SHAPE_SIDES = (0.7, 1.25)
 ROAD_SIDE = 512
 ROAD_TOP = 0.38
 
@@ -56,12 +58,14 @@ class NetworkLocator:
         return cls(network, bundle.head, bundle.targets, bundle.sides, specialists)
 
     def searches(self, photo: Pyramid) -> Iterator[list[Guess]]:
-        for side in self._sides.search:
-            # A 4:3 photo gets `side` as its long side, and any other gets as many pixels.
-            scale = side * np.sqrt(0.75 / np.prod(photo.wh))
-            yield self._look(
-                self._network, photo, *self._frame(photo, 0, scale, scale), SEARCH_PATIENCE
-            )
+        return (self._search(photo, side) for side in self._sides.search)
+
+    def large_shapes(self, photo: Pyramid) -> list[Guess]:
+        """The usual search would see only their parts."""
+        guesses = (
+            g for side in LARGE_SHAPE_SIDES for g in self._search(photo, side * self._sides.focus)
+        )
+        return sorted((g for g in guesses if g.target.kind == "shape"), key=lambda g: -g.support)
 
     def road_search(self, photo: Pyramid) -> tuple[list[list[Guess]], list[Guess]]:
         """Shapes as a dashcam sees them: small and flat, below the top of the frame.
@@ -89,6 +93,13 @@ class NetworkLocator:
     def is_firm(self, guess: Guess) -> bool:
         return guess.support >= FIRM_SUPPORT
 
+    def _search(self, photo: Pyramid, side: float) -> list[Guess]:
+        # A 4:3 photo gets `side` as its long side, and any other gets as many pixels.
+        scale = side * np.sqrt(0.75 / np.prod(photo.wh))
+        return self._look(
+            self._network, photo, *self._frame(photo, 0, scale, scale), SEARCH_PATIENCE
+        )
+
     def _frame(self, photo: Pyramid, top: float, *scale_xy: float) -> tuple[Array, tuple[int, int]]:
         """`photo_from_image` and the image's size, for the photo below `top`."""
         step, searched_wh = self._reader.SIDE_STEP, (photo.wh[0], photo.wh[1] - top)
@@ -98,6 +109,12 @@ class NetworkLocator:
     def _second_pass(self, photo: Pyramid, guess: Guess) -> list[Guess]:
         side, aspect = self._sides.focus, np.asarray(guess.target.focus_aspect)
         size_xy = side * focus_size(aspect) * aspect ** np.array([0.5, -0.5])
+        if guess.target.kind == "shape":
+            step = self._reader.SIDE_STEP
+            size_xy, side = (
+                SHAPE_FOCUS * size_xy,
+                step * int(np.ceil(1.2 * SHAPE_FOCUS * side / step)),
+            )
         crop_xy = (UNIT_CORNERS - 0.5) * size_xy + (side - 1) / 2
         network = self._specialists.get(guess.target, self._network)
         guesses = self._look(network, photo, fit_affine(crop_xy, guess.corners_xy), (side, side), 2)

@@ -48,16 +48,16 @@ class TextureRefiner:
     def refine(self, photo: Pyramid, guess: Guess) -> Fit | None:
         # The coarsest level goes twice: its first step mends too much to be exact.
         pose: Guess | None = guess
-        for _ in range(2):
+        for _ in range(0 if guess.is_close else 2):
             pose = pose and _rough_step(self._track(photo, pose, 0, reach=1), pose)
         if pose is None:
             return None
         finest_px = min(1.25 * extent(pose.corners_xy), 1.1 * extent(pose.target.corners_xy))
         fit = None
-        for level in range(JUDGED_LEVEL, len(LEVELS)):
+        for level in range(JUDGED_LEVEL, len(LEVELS) - guess.is_close):
             if fit is not None and LEVELS[level][0] > finest_px:
                 break
-            tracks = self._track(photo, pose, level, reach=0)
+            tracks = self._track(photo, pose, level, reach=int(guess.is_close and fit is None))
             step = _exact_step(tracks, pose)
             if step is None:
                 break

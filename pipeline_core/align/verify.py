@@ -23,8 +23,10 @@ def judge(fit: Fit, photo: Pyramid, thresholds: Thresholds) -> Alignment | None:
         if fit.agreement < thresholds.least_outline_to_report or fit.paint.explained_px <= 0:
             return None
         reason = _doubt_shape(fit, fit.paint, thresholds)
+        if reason == PLAIN_STROKE or (reason and not _is_worth_a_look(fit, fit.paint, thresholds)):
+            return None
         # A shape must also account for the paint: a straight arrow fits inside a combined one.
-        score = fit.agreement - 2 * fit.paint.spill + 0.3 * np.log(fit.paint.explained_px)
+        score = fit.agreement - min(fit.paint.spill, 0.3) + 0.3 * np.log(fit.paint.explained_px)
     else:
         if fit.agreement < thresholds.least_agreement_to_report:
             return None
@@ -71,6 +73,14 @@ def _doubt_shape(fit: Fit, paint: Paint, thresholds: Thresholds) -> str | None:
     if not (is_whole or is_worn) or _spread(fit) < thresholds.least_spread:
         return "little of its outline is clear: it is worn away, hidden, or another marking"
     return None
+
+
+def _is_worth_a_look(fit: Fit, paint: Paint, thresholds: Thresholds) -> bool:
+    """A street is full of things that are a little like an arrow."""
+    return (
+        paint.likeness > thresholds.least_likeness
+        or fit.pose.support > thresholds.least_worn_support
+    )
 
 
 def _spread(fit: Fit) -> float:

@@ -1,6 +1,5 @@
 """An evaluation as files: metrics.json, the curves as CSV, pictures and one self-contained page."""
 
-import base64
 import csv
 import io
 from pathlib import Path
@@ -16,8 +15,8 @@ from pipeline_core.evaluate.metrics import FOUND_BELOW, Measure, Outcome, Result
 from pipeline_core.evaluate.suite import Evaluation
 from pipeline_core.files import write_json
 from pipeline_core.geometry import Array
-from pipeline_core.images import decode, encode
-from pipeline_core.pages import write_page
+from pipeline_core.images import decode
+from pipeline_core.pages import embedded, write_page
 from pipeline_core.targets.target import of_kind
 from pipeline_core.targets.template import Template
 
@@ -52,8 +51,8 @@ def write_report(evaluation: Evaluation, folder: Path, worst_cases: int) -> dict
         pairs=evaluation.pairs,
         keypoints={method: scores.overall for method, scores in evaluation.keypoints.items()},
         shapes={method: scores.per_shape for method, scores in evaluation.keypoints.items()},
-        pictures={name: _embedded(picture, "PNG") for name, picture in pictures.items()},
-        worst=[(_embedded(picture, "JPEG"), caption) for picture, caption in worst],
+        pictures={name: embedded(picture, "PNG") for name, picture in pictures.items()},
+        worst=[(embedded(picture, "JPEG"), caption) for picture, caption in worst],
     )
     return pictures | {"worst_scenes": sheet([picture for picture, _ in worst], 400, 4)}
 
@@ -112,9 +111,3 @@ def _keypoint_pictures(evaluation: Evaluation, count: int) -> dict[str, Array]:
             ("worst_views", worst, 4),
         )
     }
-
-
-def _embedded(picture: Array, format: str) -> str:
-    return (
-        f"data:image/{format.lower()};base64,{base64.b64encode(encode(picture, format)).decode()}"
-    )

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from pipeline_core.files import claim_folder, whole_file, write_json
+from pipeline_core.files import claimed_folder, write_bytes, write_json
 from pipeline_core.geometry import Array, project, resizing, shift
-from pipeline_core.images import resize, shrink_to, size_wh
+from pipeline_core.images import encode, resize, shrink_to, size_wh
 from pipeline_core.match.warps import Projective, Warp, cell_centres, lattice
 
 # Pictures are drawn at most this large.
@@ -103,11 +103,10 @@ class Match:
             "overlay.png": self.overlay(),
             "difference.png": self.difference_picture(),
         }
-        claim_folder(folder, [*pictures, "warp.json"])
-        for name, picture in pictures.items():
-            with whole_file(folder / name) as partial:
-                picture.save(partial, "PNG", compress_level=1)
-        write_json(folder / "warp.json", self.to_json())
+        with claimed_folder(folder, [*pictures, "warp.json"]):
+            for name, picture in pictures.items():
+                write_bytes(folder / name, encode(np.asarray(picture)))
+            write_json(folder / "warp.json", self.to_json())
 
     def _in_pixels(self, name: str) -> Any:
         warp = self.warps[name]

@@ -12,7 +12,7 @@ import numpy as np
 
 from pipeline_core.align.alignment import Alignment
 from pipeline_core.drawing import BLUE, GREEN, ORANGE, with_outlines
-from pipeline_core.files import claim_folder, whole_file
+from pipeline_core.files import claimed_folder, write_bytes
 from pipeline_core.geometry import Array
 from pipeline_core.images import encode
 from pipeline_core.results import survey
@@ -92,8 +92,7 @@ class Gallery:
         return name
 
     def _write(self, name: str, content: bytes) -> str:
-        with whole_file(self._folder / name) as partial:
-            partial.write_bytes(content)
+        write_bytes(self._folder / name, content)
         return quote(os.fsencode(name))
 
 
@@ -101,8 +100,8 @@ class Gallery:
 def gallery(folder: Path) -> Iterator[Gallery]:
     from pipeline_core.pages import write_page
 
-    claim_folder(folder, [*PICTURE_FOLDERS, TABLE, PAGE, survey.TABLE, survey.MAP])
-    with csv_file(folder / TABLE) as table:
+    names = [*PICTURE_FOLDERS, TABLE, PAGE, survey.TABLE, survey.MAP]
+    with claimed_folder(folder, names), csv_file(folder / TABLE) as table:
         table.writerow(COLUMNS)
         yield (pictures := Gallery(folder, table))
     markings = pictures.survey.worst_first

@@ -54,7 +54,7 @@ def dashcam_poses(
 
 def fitting_size(size_px: Array, aspect: Array) -> Array:
     """The root of the area at which a long target takes about as much room as a square one."""
-    return size_px / np.maximum(aspect, 1 / aspect) ** 0.3
+    return size_px / np.maximum(aspect, 1 / aspect) ** 0.35
 
 
 def random_occluders(rng: np.random.Generator, chance: Array) -> Array:

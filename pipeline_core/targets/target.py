@@ -18,6 +18,8 @@ FORMAT = 1
 # What `Target.sprite` shows beyond the box on each side, as a share of the box.
 SPRITE_MARGIN = 0.125
 FOCUS_FILL = 0.72
+# A shape's second pass is this much smaller, so that every cell sees all of it.
+SHAPE_FOCUS = 0.48
 # Shapes are also sought in the frame stretched this much in height, as a dashcam flattens them.
 DASHCAM_STRETCH = 2.5
 

@@ -1,7 +1,7 @@
 """A shape as the refiner uses it: a frame to look in, and points along its outline."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -35,7 +35,7 @@ class Outline:
     # For each pixel of the frame at half its size, the flat index of the nearest one off the ink.
     nearest_ground: Array
 
-    @property
+    @cached_property
     def centred_from_frame(self) -> Array:
         return stretch(2 / SIZE_PX, 2 / SIZE_PX) @ shift(*(1 - np.array(self.wh)) / 2)
 

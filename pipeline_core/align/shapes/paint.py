@@ -57,24 +57,25 @@ class PaintView:
             # Against a ceiling a little above the ground, dark paint looks as light paint does.
             top = 1.5 * float(seen.max())
             seen, small = top - seen, top - small
-        ground = _ground(small, outline, is_fine)
+        steps = fit_affine(pose.corners_xy, box_xy)[:2, :2]
+        stroke_px = outline.thickness_px + 2 * min(8, np.abs(steps).max())
+        ground = _ground(small, outline, stroke_px, is_fine)
         rise = (cv2.GaussianBlur(small, (3, 3), 0.6) + BLACK_LEVEL) / ground - 1
         bare = np.sort(rise[near & ~ink][::3])
         floor, roughness = bare[len(bare) // 2], bare[len(bare) // 2] - bare[len(bare) // 6]
         painted = np.sort(rise[ink])
         level = max(float(painted[int(0.75 * len(painted))] - floor), 0.02)
         paint = ((rise - floor) / level).clip(0, 1)
-        steps = fit_affine(pose.corners_xy, box_xy)[:2, :2]
         return cls(
             outline, photo_from_frame, zoom, seen, level, float(roughness), ground, paint, steps
         )
 
 
-def _ground(small: Array, outline: Outline, is_placed: bool) -> Array:
+def _ground(small: Array, outline: Outline, stroke_px: float, is_placed: bool) -> Array:
     """An opening wider than any stroke takes the paint away and keeps the edges of shadows."""
     half = resize(small, (outline.wh[0] // 2, outline.wh[1] // 2))
     without_cracks = cv2.morphologyEx(half, cv2.MORPH_CLOSE, np.ones((3, 3)))
-    span = 2 * int(0.25 * outline.thickness_px + 2) + 1
+    span = 2 * int(0.25 * stroke_px + 2) + 1
     opened = cv2.morphologyEx(without_cracks, cv2.MORPH_OPEN, np.ones((span, span)))
     if is_placed:
         # The opening takes paint in a shadow for the lit ground beside it.

@@ -7,19 +7,20 @@ import numpy as np
 
 from pipeline_core.align.fit import Fit, Paint, jacobian, mean_deviation, near_identity
 from pipeline_core.align.guess import Guess
-from pipeline_core.align.shapes.outline import SIZE_PX, zoomed_out
+from pipeline_core.align.shapes.outline import SIZE_PX
 from pipeline_core.align.shapes.paint import PaintView
 from pipeline_core.geometry import Array, edge_lengths, project
 from pipeline_core.images import Pyramid
 
-# How far each round looks, in pixels of the outline's frame.
-ROUGH_REACHES = (14, 10, 8, 6, 4)
-FINE_REACHES = (4, 3, 2, 1.5, 1.5)
+# How far each round looks, in pixels of the outline's frame. The photo is rectified anew for
+# the second series.
+REACHES = ((14, 10, 8, 6, 4), (4, 3, 2, 1.5, 1.5))
+CLOSE_REACHES = ((7, 5, 4), (3, 2))
 STEPS = np.linspace(-1, 1, 21, dtype=np.float32)
 # An edge counts from this share of the paint's contrast.
 LEAST_STEP = 0.35
 # Perspective is trusted only as far as the edges insist on it.
-STIFFNESS = np.diag([1, 1, 1, 1, 1, 1, 4, 4]) * 0.15
+STIFFNESS = np.diag([1, 1, 1, 1, 1, 1, 4, 4]) * 0.15 * (SIZE_PX / 2) ** 2
 # Other designs of one marking differ by about this much, in pixels of the frame.
 DESIGN_PX = 2.5
 EXACT_PX = 0.8
@@ -39,8 +40,8 @@ class _Edges:
 
 def refine_outline(photo: Pyramid, guess: Guess) -> Fit | None:
     pose = guess
-    for reaches in (ROUGH_REACHES, FINE_REACHES):
-        view, moved = PaintView.of(photo, pose, reaches is FINE_REACHES), np.eye(3)
+    for reaches in CLOSE_REACHES if guess.is_close else REACHES:
+        view, moved = PaintView.of(photo, pose, is_fine=pose is not guess), np.eye(3)
         for reach in reaches:
             update, covariance = _update(view, _edges(view, moved, reach), reach)
             moved = update @ moved
@@ -54,13 +55,13 @@ def refine_outline(photo: Pyramid, guess: Guess) -> Fit | None:
 def _edges(view: PaintView, moved: Array, reach: float) -> _Edges:
     outline = view.outline
     points_xy = project(moved, outline.points_xy)
-    normals_xy = outline.normals_xy @ np.linalg.inv(moved[:2, :2])
-    normals_xy /= np.sqrt((normals_xy**2).sum(axis=1, keepdims=True)) + 1e-9
+    normals_xy = outline.normals_xy @ (moved[1::-1, 1::-1].T * [[1, -1], [-1, 1]])
+    normals_xy /= np.hypot(*normals_xy.T)[:, None] + 1e-9
     spacing = reach * float(STEPS[1] - STEPS[0])
     # A step is measured over about two pixels of the photo, however magnified that is here.
     span = max(1, min(10, round(max(0.7, view.pixel_size) / spacing)))
     along = (np.arange(len(STEPS) + 2 * span, dtype=np.float32) - span) * spacing - reach
-    zoomed_xy = project(np.linalg.inv(zoomed_out(view.zoom)), points_xy).astype(np.float32)
+    zoomed_xy = ((points_xy + 0.5) * view.zoom - 0.5).astype(np.float32)
     x, y = (zoomed_xy[:, [i]] + np.float32(view.zoom * normals_xy[:, [i]]) * along for i in (0, 1))
     light = cv2.remap(view.light, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     steps = cv2.blur(light[:, : -2 * span] - light[:, 2 * span :], (3, 1))
@@ -77,17 +78,17 @@ def _update(view: PaintView, edges: _Edges, reach: float) -> tuple[Array, Array]
     """A robust point-to-line fit, and the covariance of its terms."""
     centred = view.outline.centred_from_frame
     moves = jacobian(project(centred, edges.points_xy))
-    design = (edges.normals_xy[:, :, None] * moves).sum(axis=1) * (SIZE_PX / 2)
+    design = (edges.normals_xy[:, None] @ moves)[:, 0] * (SIZE_PX / 2)
     trust = ((edges.strengths - LEAST_STEP / 2) / LEAST_STEP).clip(0, 1)
     terms, residuals = np.zeros(8), edges.offsets
     for scale in (0.6 * reach, 0.3 * reach, 0.2 * reach):
         # Wear makes false edges inside the shape, and none outside.
         weights = trust / (1 + (residuals / np.where(residuals < 0, scale, 2 * scale)) ** 2) ** 2
-        inverse = np.linalg.inv((design.T * weights) @ design + STIFFNESS * (SIZE_PX / 2) ** 2)
+        inverse = cv2.invert((design.T * weights) @ design + STIFFNESS)[1]
         terms = inverse @ (design.T @ (weights * edges.offsets))
         residuals = edges.offsets - design @ terms
     variance = (weights @ residuals**2 + 1) / (weights.sum() + 1e-3)
-    return np.linalg.inv(centred) @ near_identity(terms) @ centred, inverse * variance
+    return cv2.invert(centred)[1] @ near_identity(terms) @ centred, inverse * variance
 
 
 def _assess(
@@ -107,16 +108,15 @@ def _assess(
     paint = cv2.warpPerspective(view.paint, moved, outline.wh, flags=flags)
     ink = outline.mask.astype(np.float32) / 255
     # Against the ink as blurred as the paint is, or a thin stroke would always seem worn.
-    expected = cv2.GaussianBlur(ink, (0, 0), float(np.hypot(0.7, 0.8 * view.pixel_size)))
+    sigma_x, sigma_y = np.hypot(0.7, 0.6 * np.hypot(*view.frame_per_photo.T)).clip(max=6)
+    expected = cv2.GaussianBlur(ink, (0, 0), sigma_x, None, sigma_y)
     core = (ink > 0.5) & (expected > 0.7 * np.median(expected[ink > 0.5]))
     kept = ((paint / np.maximum(expected / expected.max(), 0.3) - 0.27) / 0.5).clip(0, 1)
-    beyond_xy = outline.points_xy + 2 * tolerance[:, None] * outline.normals_xy
-    x, y = beyond_xy.round().astype(int).clip(0, np.subtract(outline.wh, 1)).T
     left = float(kept[core].mean())
     area_px = ink.sum() / view.pixel_size**2 * abs(np.linalg.det(moved[:2, :2]))
     measured = Paint(
         left,
-        float(np.mean((paint[y, x] > 0.5) & (ink[y, x] < 0.5))),
+        _spill(paint, ink, 1.5 * np.maximum(DESIGN_PX, (2 * sigma_x, 2 * sigma_y))),
         float(np.mean(agrees & (np.abs(edges.offsets) < np.maximum(EXACT_PX, 0.6 * blur_px)))),
         (_solidity((kept > 0.5) & (ink > 0.5)) - _solidity(ink > 0.5))
         / (1.05 - _solidity(ink > 0.5)),
@@ -139,6 +139,15 @@ def _assess(
     return Fit(
         pose, outline.unit_xy[seen], agrees[seen], float(seen.mean()), deviation * scale, measured
     )
+
+
+def _spill(paint: Array, ink: Array, slack_xy: Array) -> float:
+    solid = cv2.morphologyEx((paint > 0.65).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2)))
+    count, labels = cv2.connectedComponents(solid)
+    inside = np.bincount(labels[ink > 0.5], minlength=count)[1:]
+    allowed = cv2.dilate(ink, np.ones(2 * slack_xy[::-1].astype(int) + 1)) > 0.5
+    outside = np.bincount(labels[~allowed], minlength=count)[1:]
+    return float(outside[inside > 0].sum() / (inside.sum() + 1))
 
 
 def _correlation(first: Array, second: Array) -> float:

@@ -37,6 +37,8 @@ SEED_REACH_XY = np.mgrid[-4:5:4, -2:3:2].reshape(2, -1).T
 class Silhouettes:
     def __init__(self, shapes: Sequence[Target]) -> None:
         self._shapes = shapes
+        bar = np.pad(np.ones((SIDE, SIDE), np.float32), SIDE)
+        self._bar = _described(bar, _from_even(bar))
 
     def guesses(self, photo: Pyramid, top: float, seeds_xy: Array) -> Iterator[list[Guess]]:
         """For each blob of light paint below `top` that has a seed on it: its likely poses."""
@@ -57,17 +59,21 @@ class Silhouettes:
 
     def _poses(self, blob: Array, photo_from_blob: Array) -> list[Guess]:
         (pictures, even_from_target), blob_from_even = self._table, _from_even(blob)
-        likeness = pictures @ _described(blob, blob_from_even)
+        picture = _described(blob, blob_from_even)
+        likeness = pictures @ picture
         likeness -= ONCOMING_HANDICAP * np.resize(np.greater(TURNS, 90), likeness.shape[1])
         best, peaks = likeness.argmax(axis=1), likeness.max(axis=1)
+        # What a plain bar matches as well is a piece of a line.
+        least = max(LEAST_LIKENESS, peaks.max() - NEAR_BEST, float(self._bar @ picture))
         guesses = (
             Guess(
                 self._shapes[i],
                 photo_from_blob @ blob_from_even @ even_from_target[i, best[i]],
-                peaks[i],
+                0,
+                is_close=True,
             )
             for i in np.argsort(-peaks)
-            if peaks[i] > max(LEAST_LIKENESS, peaks.max() - NEAR_BEST)
+            if peaks[i] > least
         )
         return [guess for guess in guesses if guess.is_plausible]
 

@@ -18,13 +18,14 @@ from pipeline_core.synthesis.poses import (
     stable_poses,
     wild_poses,
 )
-from pipeline_core.targets.target import FOCUS_FILL, Target, focus_size
+from pipeline_core.targets.target import FOCUS_FILL, SHAPE_FOCUS, Target, focus_size
 
 # A target up to this share of the view fits in a quarter.
 SMALL = 0.42
 QUARTER_CENTRES = np.array([[0.25, 0.25], [0.75, 0.25], [0.25, 0.75], [0.75, 0.75]])
-# A part of a shape, unlike a part of a photo, does not say which shape it is.
-SHAPE_SIZES = (0.16, 0.8)
+# A part of a shape, unlike a part of a photo, does not say which shape it is. So shapes are learnt
+# at sizes that a cell can see whole.
+SHAPE_SIZES = (0.17, 0.48)
 
 
 @dataclass(frozen=True)
@@ -57,26 +58,26 @@ class Layouts:
         shape_share = self.shares[self.is_shape].sum() / self.shares.sum()
         is_shape = (rng.random(count) < shape_share)[view_of]
         stable = (rng.random(count) < views.stable_warp)[view_of]
-        size = np.where(
-            is_shape,
-            log_uniform(rng, *np.clip(views.size, *SHAPE_SIZES), count)[view_of],
-            log_uniform(rng, *views.size, count)[view_of],
-        )
+        low, high = np.clip(views.size, *SHAPE_SIZES)
+        sizes = log_uniform(rng, low, high, count), log_uniform(rng, *views.size, count)
+        size = np.where(is_shape, sizes[0][view_of], sizes[1][view_of])
         # Beside a large target, a quarter now and then holds a small one.
-        alone = ~stable & ((size < SMALL) | (rng.random(quarters) < 0.15)) & views.several
+        alone = np.where(stable, is_shape, (size < SMALL) | (rng.random(quarters) < 0.15))
+        alone &= views.several
         owner = np.where(
             alone, np.arange(quarters), np.argmin(alone.reshape(-1, 4), 1)[view_of] + 4 * view_of
         )
         small = log_uniform(rng, min(views.size[0], SMALL), min(views.size[1], SMALL), quarters)
-        size = np.where(alone, small, size)
+        size = np.where(alone, np.where(is_shape, small.clip(low, high), small), size)
 
         target = self._targets(rng, is_shape)[owner]
         reach = np.where(alone, 0.08, np.where(stable, (1 - FOCUS_FILL) / 3, 0.3))[:, None]
-        reach = np.where((is_shape & ~alone & ~stable)[:, None], 0.2, reach)
+        reach[is_shape] /= 2
         centre = np.where(alone[:, None], np.tile(QUARTER_CENTRES, (count, 1)), 0.5)
         centre_xy = self.wh * (centre + reach * rng.uniform(-1, 1, (quarters, 2)))
         aspect, focus_aspect = self.aspect[target], self.focus_aspect[target]
         focused_px = self.wh[1] * focus_size(focus_aspect) * rng.uniform(0.8, 1.25, quarters)
+        focused_px[is_shape] *= SHAPE_FOCUS
         size_px = self.wh[1] * size
         fitted_px = np.where(is_shape, fitting_size(size_px, aspect), size_px)
         from_car = is_shape & (rng.random(quarters) < views.dashcam)

@@ -6,18 +6,21 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pipeline_core.align.network_locator import NetworkLocator
 from pipeline_core.bundle import InputSides
 from pipeline_core.evaluate.examples import scene_examples
 from pipeline_core.evaluate.locator import score_locator
 from pipeline_core.geometry import Array
+from pipeline_core.harvested import Harvested
 from pipeline_core.images import size_wh
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.onnx_files import in_torch
 from pipeline_core.learn.common.weights import Start
 from pipeline_core.learn.homonav.dense import DenseNet
 from pipeline_core.learn.homonav.grid import GridNet
+from pipeline_core.learn.homonav.real_views import RealViews
 from pipeline_core.learn.homonav.views import Grounds, ViewSynthesizer
 from pipeline_core.params import HomoNav
 from pipeline_core.shards import Row
@@ -44,7 +47,9 @@ class HomoNavTraining:
         validation: Iterable[Row],
         params: HomoNav,
         session: Session,
+        harvest: Sequence[Harvested] = (),
     ) -> None:
+        self.harvest = harvest
         self.targets, self.params, self.session = targets, params, session
         pictures = [row.image for row in backgrounds]
         decoys = [decoy(target.image) for target in of_kind(targets, "photo")]
@@ -86,9 +91,19 @@ class HomoNavTraining:
         layouts, locator = self.views.layouts(shares), self._locator(network)
         shown = {target.name for target, share in zip(self.targets, shares, strict=True) if share}
         examples = [e for e in self.examples if any(t.target in shown for t in e.truths)]
+        frames = [frame for frame in self.harvest if frame.row.target in shown]
+        real = RealViews(frames, self.targets, self.views.wh, session.device)
+        # Or a few filmed targets would crowd out the rest.
+        filmed = len({frame.row.target for frame in frames}) / len(shown)
+
+        def losses(rng: np.random.Generator, count: int, progress: float) -> dict[str, Tensor]:
+            cut = rng.binomial(count - 1, filmed * self.params.harvest_share) if frames else 0
+            batch = self.views.batch(rng, layouts, count - cut)
+            return network.losses(batch + real.batch(rng, cut, progress) if cut else batch)
+
         fit(
             network,
-            lambda rng, count, _: network.losses(self.views.batch(rng, layouts, count)),
+            losses,
             lambda: score_locator(locator, examples).overall if examples else {},
             schedule,
             session,

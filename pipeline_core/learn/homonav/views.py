@@ -1,7 +1,7 @@
 """Fresh training views of the targets, painted in batches on the training device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -38,6 +38,15 @@ class Batch:
     size_px: Tensor  # (B, H/8, W/8): how large that target is
     placed: Placed
 
+    def __add__(self, other: "Batch") -> "Batch":
+        later = replace(other.placed, view=other.placed.view + len(self.images))
+        placed = map(torch.cat, zip(vars(self.placed).values(), vars(later).values(), strict=True))
+        images, target, unit_xy, size_px = (
+            torch.cat([getattr(batch, name) for batch in (self, other)])
+            for name in ("images", "target", "unit_xy", "size_px")
+        )
+        return Batch(images, target, unit_xy, size_px, Placed(*placed))
+
 
 @dataclass(frozen=True)
 class Grounds:
@@ -69,7 +78,7 @@ class ViewSynthesizer:
         unit_xy, is_shape = self._unit_coordinates(layout), layout.is_shape
         # The second pass magnifies a distant marking several times.
         blur = np.where(
-            is_shape & layout.is_stable, 3 * rng.random(quarters) ** 2, rng.random(quarters) < 0.2
+            is_shape & layout.is_stable, 2 * rng.random(quarters) ** 2, rng.random(quarters) < 0.2
         )[layout.owner]
         rgba = self.atlas.sample(layout.target, layout.size_px / 2**blur, unit_xy)
         alpha = rgba[:, 3:] * self._outline(rng, layout, unit_xy)

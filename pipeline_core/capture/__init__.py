@@ -1,0 +1,1 @@
+"""Navigation: tracking, guidance, comparing visits and harvesting video."""

@@ -1,0 +1,67 @@
+"""Harvest videos into the project, and have DVC track the shards."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pipeline_core.align.aligner import Aligner
+from pipeline_core.bundle import read_bundle
+from pipeline_core.capture.harvest import harvest_video
+from pipeline_core.console import say
+from pipeline_core.errors import ImageError
+from pipeline_core.files import files_under, fingerprint, whole_folder
+from pipeline_core.harvested import SHEET, write_harvest
+from pipeline_core.project import Project
+from pipeline_core.video import is_video
+from tasks.tools import track
+
+
+def harvest_videos(project: Project, aligner: Aligner, videos: Sequence[Path]) -> bool:
+    """Returns whether each gave frames. One that does not changes nothing."""
+    outcomes = [_harvest(project, aligner, video) for video in videos]
+    return all(outcomes)
+
+
+def harvest_dropped(project: Project) -> None:
+    """The videos in videos/ that have no harvest yet, with the champion."""
+    videos = list(filter(is_video, files_under(project.videos)))
+    if not videos or not project.champion.exists():
+        return
+    aligner = Aligner(read_bundle(project.champion))
+    # A video that gave nothing is tried again only when it or the targets have changed.
+    sought = "\n".join(target.identity for target in aligner.targets)
+    for video in videos:
+        content = fingerprint(video)
+        tried = project.scratch / "harvested" / content
+        if any(project.harvest.glob(f"*-{content}.dvc")) or (
+            tried.exists() and tried.read_text("utf-8") == sought
+        ):
+            continue
+        _harvest(project, aligner, video)
+        tried.parent.mkdir(parents=True, exist_ok=True)
+        tried.write_text(sought, "utf-8")
+
+
+def _harvest(project: Project, aligner: Aligner, video: Path) -> bool:
+    try:
+        harvest = harvest_video(aligner, video)
+    except ImageError as error:
+        say(str(error))
+        return False
+    if not harvest.kept:
+        say(
+            f"{video}: none of its {harvest.frames} frames shows one target clearly. Nothing was kept."
+        )
+        return False
+    content = fingerprint(video)
+    name = f"video-{re.sub(r'[^A-Za-z0-9]+', '-', video.stem)[:40]}-{content}"
+    folder = next(project.harvest.glob(f"video-*-{content}"), project.harvest / name)
+    with whole_folder(folder) as partial:
+        write_harvest(partial, harvest.kept, aligner.targets)
+    track(project, folder)
+    missed = sum(frame.is_missed for frame in harvest.kept)
+    say(
+        f"{video}: kept {len(harvest.kept)} of {harvest.frames} frames, of which the search alone "
+        f"misses {missed}. Look at {folder / SHEET}"
+    )
+    return True
