@@ -156,7 +156,7 @@ pairs:
   patience: null
 
 bundle:
-  search_sides: [384, 768, 192]
+  search_sides: [384, 192, 768]
 
 evaluate:
   worst_cases: 8
@@ -199,7 +199,7 @@ profiles:
     synthesize:
       stage1_per_shape: 1000
       stage2_per_shape: 400
-      test_per_shape: 500
+      test_per_shape: 200
       backgrounds: 1000
       validation_scenes: 48
       test_scenes_per_target: 10

@@ -45,7 +45,7 @@ def make_table(
     variants = {v: _chosen(path, "variant", table.variants, v) for v in only or table.variants}
     common = dict(map(_change, changes))
     # All are checked before the first one trains.
-    plans = {v: _plan(project, table, profile, own | common) for v, own in variants.items()}
+    plans = {v: _plan(project, table, profile, common | own) for v, own in variants.items()}
     _require_committed(project)
 
     figures, rows = {}, {}

@@ -29,9 +29,9 @@ class Thresholds:
     least_agreement_to_report: float = 0.15
     # For shapes, shares are of the outline.
     least_likeness: float = 0.83
-    least_exact: float = 0.4
+    least_exact: float = 0.48
     least_worn_px: float = 45.0
-    least_worn_support: float = 10.0
+    least_worn_support: float = 7.0
     least_outline_to_report: float = 0.4
     least_outline_in_frame: float = 0.8
     most_spill: float = 0.2

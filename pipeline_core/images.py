@@ -164,7 +164,7 @@ class Pyramid:
         frame_xy = box_corners(-0.5, -0.5, wh[0] - 0.5, wh[1] - 0.5)
         step_px = extent(project(picture_from_view, frame_xy)) / extent(frame_xy)
         # Bilinear sampling starts to alias at about one and a half pixels a step.
-        level, factor = self._level(step_px * 1.4)
+        level, factor = self._level(step_px * 1.1)
         return cv2.warpPerspective(
             level,
             resizing((factor, factor), (1, 1)) @ picture_from_view,

@@ -107,7 +107,10 @@ def video_writer(path: Path) -> Iterator[VideoWriter]:
     """An MP4 that appears whole or not at all."""
     import av
 
-    with whole_file(path) as partial, partial.open("wb") as stream:
-        with av.open(stream, "w", format="mp4") as container:
-            yield (writer := VideoWriter(container))
-            writer.flush()
+    with (
+        whole_file(path) as partial,
+        partial.open("wb") as stream,
+        av.open(stream, "w", format="mp4") as container,
+    ):
+        yield (writer := VideoWriter(container))
+        writer.flush()

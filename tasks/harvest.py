@@ -49,9 +49,7 @@ def _harvest(project: Project, aligner: Aligner, video: Path) -> bool:
         say(str(error))
         return False
     if not harvest.kept:
-        say(
-            f"{video}: none of its {harvest.frames} frames shows one target clearly. Nothing was kept."
-        )
+        say(f"{video}: none of its {harvest.frames} frames shows one target clearly.")
         return False
     content = fingerprint(video)
     name = f"video-{re.sub(r'[^A-Za-z0-9]+', '-', video.stem)[:40]}-{content}"

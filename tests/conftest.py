@@ -1,13 +1,16 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
 from hypothesis import settings
-from support import REPOSITORY, Workspace
+from support import REPOSITORY, TILTED, Workspace, filmed
 
 from pipeline_core.params import load_params
+from pipeline_core.shards import read_rows
 from pipeline_core.synthesis.clutter import find_photos
 from pipeline_core.targets.render import Source, render_target
+from pipeline_core.video import video_writer
 from tasks.environment import prepare_for_training
 
 prepare_for_training()
@@ -42,6 +45,30 @@ def coffee():
 @pytest.fixture(scope="session")
 def arrow():
     return render_target(Source(REPOSITORY / "targets/arrow-left.svg", "arrow-left"))
+
+
+@pytest.fixture(scope="session")
+def sets(tmp_path_factory, params, backgrounds, astronaut, arrow):
+    from pipeline_core.synthesis.sets import (
+        Synthesizer,  # After Albumentations is told to be quiet.
+    )
+
+    folder = tmp_path_factory.mktemp("shards")
+    scenes = params.synthesize.scenes.model_copy(update={"size": (0.4, 0.7)})
+    sizes = {"stage1_per_shape": 200, "test_per_shape": 30, "validation_scenes": 16}
+    synthesize = params.synthesize.model_copy(update=sizes | {"scenes": scenes})
+    Synthesizer([astronaut, arrow], backgrounds, synthesize, 0).write(folder, params.compute)
+    return lambda name: read_rows(folder / name)
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory, astronaut):
+    """24 frames in which the astronaut starts at TILTED and moves 3 pixels up and left in each."""
+    path, rng = tmp_path_factory.mktemp("clip") / "clip.mp4", np.random.default_rng(0)
+    with video_writer(path) as writer:
+        for index in range(24):
+            writer.add(filmed(astronaut.image, TILTED - 3 * index, rng), index / 30)
+    return path
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
-from functools import reduce
+from functools import cache, reduce
 from operator import getitem
 from pathlib import Path
 
@@ -16,10 +16,11 @@ import psutil
 from PIL import Image
 from ruamel.yaml import YAML
 
-from pipeline_core.geometry import homography_between
+from pipeline_core.geometry import homography_between, resizing
 from pipeline_core.images import read_rgb
 from pipeline_core.params import load_params
 from pipeline_core.project import Project
+from pipeline_core.synthesis.roads import wear
 from tasks.history import History
 from tasks.registry import Registry
 from tasks.tools import environment
@@ -27,7 +28,7 @@ from tasks.tools import environment
 REPOSITORY = Path(__file__).resolve().parents[1]
 TILTED = np.array([[250.0, 90], [610, 150], [560, 500], [190, 470]])
 STAGES = ["render", "synthesize", "keypoints_stage1", "keypoints_stage2", "homonav"]
-STAGES += ["bundle", "evaluate"]
+STAGES += ["pairs", "bundle", "evaluate"]
 GIT_IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -35,8 +36,13 @@ GIT_IDENTITY = {
 }
 
 
+@cache
+def _palace():
+    return read_rgb(REPOSITORY / "backgrounds/palace.jpg")
+
+
 def ground(wh=(800, 600)):
-    return cv2.resize(read_rgb(REPOSITORY / "backgrounds/palace.jpg"), wh)
+    return cv2.resize(_palace(), wh)
 
 
 def pasted(picture, corners_xy, scene=None):
@@ -49,6 +55,21 @@ def pasted(picture, corners_xy, scene=None):
     soft = cv2.GaussianBlur(picture, (0, 0), 0.6)
     warped = cv2.warpPerspective(soft, matrix, wh, borderMode=cv2.BORDER_REPLICATE)
     return np.uint8(alpha * warped + (1 - alpha) * scene)
+
+
+def filmed(picture, corners_xy, rng, wh=(800, 600)):
+    noise = 3 * rng.standard_normal((*wh[::-1], 1), np.float32)
+    return np.uint8((pasted(picture, corners_xy, ground(wh)) + noise).clip(0, 255))
+
+
+def painted(shape, corners_xy, seed=0, most_lost=0.0):
+    """The shape on asphalt, and the share of its paint that is left."""
+    rng, matrix = np.random.default_rng(seed), homography_between(shape.corners_xy, corners_xy)
+    fine = cv2.warpPerspective(shape.mask, resizing((1, 1), (4, 4)) @ matrix, (2560, 1920))
+    whole = cv2.resize(fine, (640, 480), interpolation=cv2.INTER_AREA) / 255
+    paint = wear(rng, whole, 150, most_lost) if most_lost else whole
+    photo = cv2.GaussianBlur(80 + 120 * paint + rng.normal(0, 6, paint.shape), (0, 0), 0.7)
+    return np.dstack([np.uint8(photo)] * 3), paint.sum() / whole.sum()
 
 
 def save_visit(path):
@@ -92,16 +113,12 @@ class Workspace:
         workspace.set("profile", "smoke")
         return workspace
 
+    def _launch(self, launcher, command, **options):
+        place = {"cwd": self.root, "env": environment() | self.variables}
+        return launcher(list(map(str, command)), stdin=subprocess.DEVNULL, **place, **options)
+
     def call(self, *command, status=0):
-        done = subprocess.run(
-            list(map(str, command)),
-            cwd=self.root,
-            env=environment() | self.variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=900,
-        )
+        done = self._launch(subprocess.run, command, capture_output=True, text=True, timeout=900)
         assert status is None or done.returncode == status, done.stdout + done.stderr
         return done
 
@@ -109,11 +126,9 @@ class Workspace:
         """In the background. `.output()` reads what it has printed so far."""
         log = (logs or self.root.parent) / f"{time.monotonic_ns()}.log"
         with log.open("w") as stream:
-            process = subprocess.Popen(
-                list(map(str, command)),
-                cwd=self.root,
-                env=environment() | self.variables,
-                stdin=subprocess.DEVNULL,
+            process = self._launch(
+                subprocess.Popen,
+                command,
                 stdout=stream,
                 stderr=stream,
                 start_new_session=True,

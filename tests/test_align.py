@@ -9,7 +9,7 @@ from support import REPOSITORY, TILTED, corner_error, ground, pasted
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.refine import TextureRefiner
 from pipeline_core.align.verify import judge
-from pipeline_core.align.votes import Votes, guesses_from
+from pipeline_core.align.votes import Votes
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import UNIT_CORNERS, box_corners, homography_between, project
 from pipeline_core.images import Pyramid
@@ -105,7 +105,7 @@ def test_votes_give_a_pose_for_each_copy_and_none_for_noise(astronaut, coffee):
         inside = (np.abs(on_copy - 0.5) < 0.5).all(axis=1)
         target[inside], unit_xy[inside] = 0, on_copy[inside]
     votes = Votes(cells, target, unit_xy, np.where(target, 0.2, 0.8))
-    firm = [g for g in guesses_from(votes, [astronaut, coffee], (320, 240), 3) if g.support > 4]
+    firm = [g for g in votes.guesses([astronaut, coffee], (320, 240), 3) if g.support > 4]
     assert [guess.target.name for guess in firm] == ["astronaut"] * 2
     assert max(corner_error(g.corners_xy, quad) for g, quad in zip(firm, copies, strict=True)) < 0.5
 

@@ -27,8 +27,10 @@ def test_a_second_repro_runs_nothing(smoke):
 def test_dvc_shows_the_metrics_and_plots(smoke):
     shown = json.loads(smoke.dvc("metrics", "show", "--json").stdout)
     metrics = shown[""]["data"]["reports/metrics.json"]["data"]
-    assert {"inside_mask_rate", "are", "error_px", "sift", "orb"} <= metrics["keypoints"].keys()
-    assert [row["targets"] for row in metrics["photos"].values()] == [3, 3, 3]
+    assert {"inside_mask_rate", "are", "error_px", "sift", "orb", "ecc", "shapes"} <= metrics[
+        "keypoints"
+    ].keys()
+    assert [row["targets"] for row in metrics["photos"].values()] == [3] * 5
     smoke.dvc("plots", "show")
     assert "Photo targets" in (smoke.root / "dvc_plots/index.html").read_text()
     assert "arrow-straight-left" in (smoke.root / "reports/report.html").read_text()
@@ -61,7 +63,7 @@ def test_plain_repro_registers_and_does_not_promote(smoke):
 
 def test_a_damaged_or_newer_bundle_is_refused_by_name(smoke, tmp_path):
     folder = shutil.copytree(smoke.project.bundle, tmp_path / "copy")
-    assert len(read_bundle(folder).targets) == 8
+    assert len(read_bundle(folder).targets) == 16
     (folder / "homonav.onnx").write_bytes(b"cut")
     with pytest.raises(FormatError, match=r"homonav\.onnx is missing or damaged"):
         read_bundle(folder)
@@ -74,7 +76,10 @@ def test_a_homonav_param_reruns_only_homonav_and_what_follows(smoke):
     smoke.set("homonav.views.stable_warp", 0.5)
     assert stages_run(smoke.dvc("repro")) == ["homonav", "bundle", "evaluate"]
     first, second = (smoke.registry.get(number).tags for number in "12")
-    assert [s for s in STAGES if first[f"run.{s}"] != second[f"run.{s}"]] == STAGES[-3:]
+    assert [s for s in STAGES if first[f"run.{s}"] != second[f"run.{s}"]] == [
+        "homonav",
+        *STAGES[-2:],
+    ]
 
 
 def test_a_misspelt_param_stops_the_first_stage_with_one_message(empty):

@@ -29,7 +29,7 @@ def test_misses_count_and_strays_are_wrong():
         [Answer("a", SQUARE + 10 * RIGHT)],
         [Answer("a", SQUARE), Answer("a", SQUARE), Answer("b", SQUARE)],
     ]
-    summary = Results([outcome(holds_a, given) for given in answers]).summary
+    summary = Results([outcome(holds_a, given, (300, 400)) for given in answers]).summary
     assert (summary["found"], summary["auc"], summary["wrong"]) == (50, pytest.approx(45), 3)
 
 
@@ -37,7 +37,14 @@ def test_a_target_that_a_set_does_not_list_is_not_wrong_in_its_photos(astronaut,
     listed = [LabelledTarget(name="coffee", reference="a.jpg")]
     labelled = LabelledSet(Path(), listed, [LabelledPhoto(file="b.jpg", target=None)])
     (example,) = labelled_examples(labelled, [astronaut, coffee])
-    assert outcome(example, [Answer("astronaut", SQUARE), Answer("coffee", SQUARE)]).wrong == 1
+    answers = [Answer("astronaut", SQUARE), Answer("coffee", SQUARE)]
+    assert outcome(example, answers, (300, 400)).wrong == 1
+
+
+def test_the_diagonal_error_is_the_same_distance_over_the_photos_diagonal():
+    example = Example("", None, [Truth("a", SQUARE)])
+    results = Results([outcome(example, [Answer("a", SQUARE + np.array([3, 4]))], (300, 400))])
+    assert (results.errors("size"), results.errors("diag")) == pytest.approx(([10], [2]))
 
 
 def test_are_is_the_squared_error_inside_the_warped_mask():

@@ -10,25 +10,13 @@ from pipeline_core.learn import export
 from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.fit import Session
 from pipeline_core.learn.common.weights import Start, save_weights
-from pipeline_core.learn.homonav.training import new_homonav, train_homonav
+from pipeline_core.learn.homonav.training import HomoNavTraining, new_homonav
 from pipeline_core.learn.keypoints import network as keypoint_network
 from pipeline_core.learn.keypoints.network import KeypointNet
 from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
 from pipeline_core.params import load_params
-from pipeline_core.shards import read_rows
-from pipeline_core.synthesis.sets import Synthesizer
 
 CPU = torch.device("cpu")
-
-
-@pytest.fixture(scope="module")
-def sets(tmp_path_factory, params, backgrounds, astronaut, arrow):
-    folder = tmp_path_factory.mktemp("shards")
-    scenes = params.synthesize.scenes.model_copy(update={"size": (0.4, 0.7)})
-    sizes = {"stage1_per_shape": 200, "test_per_shape": 30, "validation_scenes": 16}
-    synthesize = params.synthesize.model_copy(update=sizes | {"scenes": scenes})
-    Synthesizer([astronaut, arrow], backgrounds, synthesize, 0).write(folder, params.compute)
-    return lambda name: read_rows(folder / name)
 
 
 def recorder(key):
@@ -38,9 +26,9 @@ def recorder(key):
 
 def test_training_lowers_homonavs_held_out_error(params, sets, astronaut):
     errors, log = recorder("validation.pass2_error")
-    schedule = params.homonav.model_copy(update={"steps": 600})
-    grounds, held_out = sets("backgrounds"), sets("validation_scenes")
-    train_homonav([astronaut], grounds, held_out, schedule, Session(CPU, 0, log))
+    schedule = params.homonav.model_copy(update={"steps": 300, "steps_for_targets": None})
+    rows = map(sets, ("backgrounds", "roads", "validation_scenes"))
+    HomoNavTraining([astronaut], *rows, schedule, Session(CPU, 0, log)).train()
     assert errors[-1] < 0.7 * errors[0]
 
 

@@ -14,6 +14,7 @@ from pipeline_core.align.guess import Guess, Locator, is_same_object
 from pipeline_core.align.measure import Measurer, is_settled
 from pipeline_core.align.network_locator import NetworkLocator
 from pipeline_core.align.shapes.keypoint_pass import KeypointPass
+from pipeline_core.align.votes import STRONG_SUPPORT
 from pipeline_core.bundle import Bundle, Thresholds, read_bundle
 from pipeline_core.errors import NoTargetError
 from pipeline_core.images import PictureSource, Pyramid, read_rgb
@@ -21,7 +22,6 @@ from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.target import Target, of_kind
 
 WEAK_GUESSES = {"photo": 3, "shape": 2}
-STRONG_SUPPORT = 10
 # A shape this much flatter than its drawing lies on a road ahead, where there may be more.
 FLAT = 0.55
 
@@ -86,7 +86,7 @@ class Aligner:
 
     def search(self, photo: Pyramid, attempts: int | None = None) -> list[Alignment]:
         """`attempts` limits the searches, of which each is wider and slower than the last."""
-        locators = filter(None, (self.network, self._features))
+        locators: list[Locator] = [one for one in (self.network, self._features) if one]
         return without_overlaps(
             one for locator in locators for one in self._search(locator, photo, attempts)
         )
@@ -116,7 +116,7 @@ class Aligner:
         ]
         if all(_lies_ahead(answer) for answer in found if is_settled(answer)):
             blobs, voted = network.road_search(photo)
-            found += filter(None, (self.measurer.settle(photo, poses[:2]) for poses in blobs))
+            found += filter(None, (self.measurer.settle(photo, poses) for poses in blobs))
             guesses = guesses + voted
         self._follow(network, photo, sorted(guesses, key=lambda guess: -guess.support), found)
 

@@ -13,6 +13,7 @@ from pipeline_core.targets.target import Target
 SIDE = 24
 # Red against green, and yellow against blue.
 OPPONENTS = np.array([[1, -1, 0], [0.5, 0.5, -1]], np.float32)
+GREY = np.full(3, 1 / 3, np.float32)
 # In grey levels. With less colour than this on either side, there is none to compare.
 LEAST_CHROMA = 8.0
 KEPT_SHARE = 0.9
@@ -46,6 +47,6 @@ def _thumbnail(target: Target) -> Array:
 
 def _own_colour(rgb: Array) -> Array:
     """(N, 2) chroma, less what brightness explains: that much is a tint, or the light's colour."""
-    brightness = np.column_stack([rgb.mean(axis=1), np.ones(len(rgb))])
-    chroma = rgb @ OPPONENTS.T
-    return chroma - brightness @ np.linalg.lstsq(brightness, chroma, rcond=None)[0]
+    brightness, chroma = rgb @ GREY, rgb @ OPPONENTS.T
+    brightness, chroma = brightness - brightness.mean(), chroma - chroma.mean(axis=0)
+    return chroma - np.outer(brightness, brightness @ chroma / (brightness @ brightness + 1e-6))

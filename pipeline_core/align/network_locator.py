@@ -7,7 +7,7 @@ import numpy as np
 from pipeline_core.align.cells import Cells
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.runtime import Network
-from pipeline_core.align.shapes.silhouettes import Silhouettes
+from pipeline_core.align.shapes.road import RoadBlobs
 from pipeline_core.align.votes import FIRM_SUPPORT, Votes
 from pipeline_core.bundle import LOCATOR, SPECIALISTS, Bundle, InputSides
 from pipeline_core.geometry import (
@@ -46,7 +46,7 @@ class NetworkLocator:
         """A target's specialist, if it has one, makes its second pass."""
         self._network, self._reader, self._targets = network, READERS[head], targets
         self._sides, self._specialists = sides, specialists or {}
-        self._silhouettes = Silhouettes(of_kind(targets, "shape"))
+        self._road_blobs = RoadBlobs(of_kind(targets, "shape"))
 
     @classmethod
     def of(cls, bundle: Bundle, threads: int | None = None) -> "NetworkLocator":
@@ -79,7 +79,7 @@ class NetworkLocator:
         seeds_xy = project(photo_from_image, votes.image_xy[is_shape[votes.target]].reshape(-1, 2))
         guesses = self._guesses(votes, photo_from_image, wh, SEARCH_PATIENCE)
         return (
-            list(filter(None, self._silhouettes.guesses(photo, top, seeds_xy))),
+            list(filter(None, self._road_blobs.guesses(photo, top, seeds_xy))),
             [guess for guess in guesses if guess.target.kind == "shape"],
         )
 

@@ -19,6 +19,8 @@ JUDGED_LEVEL = 1
 LEAST_CORRELATION = 0.55
 TOLERANCE_PX = 1.5
 LEAST_POINTS = 6
+SMALL_STEP = 0.06
+EXACT_ENOUGH_PX = 0.15
 # Neighbouring patches share their errors, so the fit is less sure than its residuals suggest.
 ERROR_INFLATION = 2.0
 # Every other pixel of the window is enough to correlate on.
@@ -46,16 +48,20 @@ class TextureRefiner:
         self._patches = lru_cache(maxsize=512)(Patches.of)
 
     def refine(self, photo: Pyramid, guess: Guess) -> Fit | None:
-        # The coarsest level goes twice: its first step mends too much to be exact.
         pose: Guess | None = guess
-        for _ in range(0 if guess.is_close else 2):
-            pose = pose and _rough_step(self._track(photo, pose, 0, reach=1), pose)
+        if not guess.is_close:
+            pose = _rough_step(self._track(photo, guess, 0, reach=1), guess)
+            # A step that mends much is not exact.
+            if pose and np.abs(pose.corners_xy - guess.corners_xy).max() > SMALL_STEP * extent(
+                pose.corners_xy
+            ):
+                pose = _rough_step(self._track(photo, pose, 0, reach=1), pose)
         if pose is None:
             return None
         finest_px = min(1.25 * extent(pose.corners_xy), 1.1 * extent(pose.target.corners_xy))
         fit = None
         for level in range(JUDGED_LEVEL, len(LEVELS) - guess.is_close):
-            if fit is not None and LEVELS[level][0] > finest_px:
+            if fit is not None and (LEVELS[level][0] > finest_px or fit.error_px < EXACT_ENOUGH_PX):
                 break
             tracks = self._track(photo, pose, level, reach=int(guess.is_close and fit is None))
             step = _exact_step(tracks, pose)

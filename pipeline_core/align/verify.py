@@ -60,9 +60,9 @@ def _doubt_shape(fit: Fit, paint: Paint, thresholds: Thresholds) -> str | None:
         return PLAIN_STROKE
     if paint.spill > thresholds.most_spill:
         return "the paint goes on beyond it: it may be part of another marking"
-    # Paint that is whole looks like its drawing. Worn paint does not, but what is left fits exactly.
+    # Whole paint looks like its drawing. Worn paint does not, but what is left fits exactly.
     size_px = extent(fit.pose.corners_xy)
-    allowance = 0.07 * np.log(min(paint.clarity, 40) / 20) + 0.05 * np.log(min(size_px, 60) / 40)
+    allowance = 0.06 * np.log(min(paint.clarity, 40) / 20) + 0.05 * np.log(min(size_px, 60) / 40)
     is_whole = paint.likeness + allowance >= thresholds.least_likeness
     is_worn = (
         paint.exact >= thresholds.least_exact

@@ -17,6 +17,7 @@ LEAST_VOTES = 3
 LEAST_SUPPORT = 0.4
 # Chance fits lie below this support, nearly always.
 FIRM_SUPPORT = 4.0
+STRONG_SUPPORT = 10.0
 # A true pose has at least about this much confidence for each cell that it covers.
 FULL_DENSITY = 0.25
 INKED_SHARE = 0.4
@@ -46,8 +47,10 @@ class Votes:
             own = np.flatnonzero(sure & (self.target == index))
             copies = list(_copies(self, own, targets[index], wh))
             guesses += copies
-            patience -= all(copy.support < FIRM_SUPPORT for copy in copies)
-            if patience == 0:
+            if all(copy.support < FIRM_SUPPORT for copy in copies):
+                # Beside a strong guess, no weak one will be tried.
+                patience -= 3 if any(guess.support > STRONG_SUPPORT for guess in guesses) else 1
+            if patience <= 0:
                 break
         return sorted(guesses, key=lambda guess: -guess.support)
 

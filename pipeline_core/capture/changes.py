@@ -15,12 +15,14 @@ SIZE_PX = 400
 # The rim may show what lies round the target.
 RIM_SHARE = 0.015
 # Of the area. A smaller change is not reported.
-LEAST_SHARE = 0.0012
-# In grey levels, and in multiples of the typical difference.
-LEAST_STEP, NOISE_MULTIPLE = 14.0, 5.0
-# A change has an edge where the difference falls this much within a few pixels. Light has none.
-LEAST_EDGE = 0.5
-BLOWN_OUT, WASHED_OUT = 250, 0.35
+LEAST_SHARE = 0.002
+# Differences are distances in RGB.
+STEPS, SOFT_STEP = (12, 18, 27, 40, 60, 90), 25
+LEAST_CLARITY, MOST_GLARE = 20.0, 0.3
+WHITISH, BLOWN_OUT = 200, 245
+GLARE_SHARE = 0.01
+# Light that changes the contrast by this factor hides what is there.
+WASHED_OUT = 0.35
 
 
 @dataclass(frozen=True)
@@ -54,16 +56,22 @@ def find_changes(before: Alignment, after: Alignment) -> Changes:
     (forward, gain), (backward, _) = relit(ours, theirs, seen), relit(theirs, ours, seen)
     # A real change shows whichever photo's light the other is put in.
     difference = np.minimum(_beyond_slip(theirs, forward), 2 * _beyond_slip(ours, backward))
-    plain = np.linalg.norm(theirs - forward, axis=2)
-    limit = max(LEAST_STEP, NOISE_MULTIPLE * float(np.median(plain[seen])) / 2)
-
     rim = max(2, round(RIM_SHARE * size_px))
     inner = cv2.erode(seen.astype(np.uint8), np.ones((2 * rim + 1,) * 2), borderValue=0) > 0
-    labels, doubtful = _regions(difference * inner, theirs - forward, limit)
-    contrast = np.abs(np.log(gain / np.median(gain[seen]))) > -np.log(WASHED_OUT)
-    glare = (_blown(first) & ~_bright(backward)) | (_blown(second) & ~_bright(forward))
-    glare |= _blown(first) & _blown(second) & ~_bright(resize(target.image, wh))
-    not_seen = surface & (~in_frame | doubtful | contrast | glare) & (labels == 0)
+    reference = resize(target.image, wh)
+    glare = _glare(ours, backward, reference) | _glare(theirs, forward, reference)
+    glare |= np.abs(np.log(gain / np.median(gain[seen]))) > -np.log(WASHED_OUT)
+    changed = _sharp_regions(
+        difference * inner, theirs - forward, _new_edges(theirs, forward), glare
+    )
+    # What differs clearly, but has soft edges, is under a light or a shadow.
+    soft = (
+        cv2.morphologyEx((difference > SOFT_STEP).astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7)))
+        > 0
+    )
+    beside_change = cv2.dilate(changed, np.ones((7, 7))) > 0
+    not_seen = surface & (~in_frame | glare | soft) & ~beside_change
+    labels = cv2.connectedComponents(changed)[1]
     return Changes(target_from_view, first, second, labels, not_seen)
 
 
@@ -74,61 +82,64 @@ def _in_frame(found: Alignment, target_from_view: Array, wh: tuple[int, int]) ->
 
 
 def _beyond_slip(seen: Array, expected: Array) -> Array:
-    """How far each pixel lies outside the range of those round it, so that a slip counts nothing."""
+    """How far each pixel is outside the range of those round it, which forgives a slip."""
     near = np.ones((3, 3))
     outside = np.maximum(seen - cv2.dilate(expected, near), cv2.erode(expected, near) - seen)
     return np.linalg.norm(outside.clip(0), axis=2)
 
 
-def _regions(difference: Array, signed: Array, limit: float) -> tuple[Array, Array]:
-    """Numbered changes, and a mask of the soft-edged differences that glare or shade explain."""
-    marked = cv2.morphologyEx(
-        (difference > limit).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3))
-    )
-    count, parts, boxes, _ = cv2.connectedComponentsWithStats(marked)
-    labels, doubtful = np.zeros_like(parts), np.zeros(parts.shape, bool)
-    least_px = LEAST_SHARE * parts.size
-    for part in np.flatnonzero(boxes[1:, 4] >= least_px) + 1:
-        x, y, width, height, _ = boxes[part]
-        box = np.s_[max(0, y - 10) : y + height + 10, max(0, x - 10) : x + width + 10]
-        own, step = parts[box] == part, signed[box]
-        size = np.linalg.norm(step, axis=2)
-        height_of_step = np.percentile(size[own], 75)
-        core = (cv2.dilate(own.astype(np.uint8), np.ones((5, 5))) > 0) & (size > height_of_step / 2)
-        away = cv2.distanceTransform((~core).astype(np.uint8), cv2.DIST_L2, 3)
-        ring = (away > 2) & (away <= 5)
-        direction = step[core].mean(axis=0)
-        outside = (
-            np.mean((step[ring] @ direction).clip(0)) / (np.linalg.norm(direction) + 1e-6)
-            if ring.any()
-            else 0
+def _new_edges(seen: Array, expected: Array) -> Array:
+    """The slope of the difference, in grey levels a pixel, less that of edges which both have."""
+
+    def slope(picture: Array) -> Array:
+        dx, dy = (cv2.Sobel(picture, -1, x, 1 - x, scale=1 / 8) for x in (1, 0))
+        return np.sqrt((dx * dx + dy * dy).sum(axis=2))
+
+    shared = np.minimum(slope(seen), slope(expected))
+    return cv2.dilate(slope(seen - expected) - 0.5 * shared, np.ones((5, 5)))
+
+
+def _sharp_regions(difference: Array, signed: Array, edges: Array, glare: Array) -> Array:
+    """Regions that stand out with an edge all round. Higher steps part a mark from a sheen."""
+    changed = np.zeros(difference.shape, np.uint8)
+    for least in STEPS:
+        marked = cv2.morphologyEx(
+            (difference > least).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3))
         )
-        FEATURES.append(
-            (
-                box,
-                own.sum() / parts.size * 100,
-                height_of_step / limit,
-                outside / height_of_step,
-                np.median(size[ring]) / height_of_step,
-                np.std(direction) / (np.abs(direction).mean() + 1e-6),
-                own.sum() / core.sum(),
-                cv2.distanceTransform(core.astype(np.uint8), cv2.DIST_L2, 3).max(),
-                height_of_step,
+        _, parts, boxes, _ = cv2.connectedComponentsWithStats(marked)
+        for part in np.flatnonzero(boxes[1:, 4] >= LEAST_SHARE * parts.size) + 1:
+            x, y, width, height, _ = boxes[part]
+            box = np.s_[max(0, y - 12) : y + height + 12, max(0, x - 12) : x + width + 12]
+            own = (parts[box] == part).astype(np.uint8)
+            outline = max(
+                cv2.findContours(own, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len
             )
-        )
-        if 1 - outside / height_of_step > LEAST_EDGE:
-            labels[box][core] = labels.max() + 1
-        else:
-            doubtful[box] |= away <= 5
-    return labels, doubtful
+            column, row = outline[:, 0].T
+            away = cv2.distanceTransform(1 - own, cv2.DIST_L2, 3)
+            edge = float(np.percentile(edges[box][row, column], 30))
+            clarity = _clarity(signed[box][own > 0], signed[box][(away > 3) & (away < 10)], edge)
+            if clarity > LEAST_CLARITY and glare[box][away < 10].mean() < MOST_GLARE:
+                changed[box] |= own
+    return changed
 
 
-FEATURES = []
+def _clarity(inside: Array, around: Array, edge: float) -> float:
+    """High for a difference with a sharp edge, nothing like it nearby, and a colour of its own."""
+    step = np.median(np.linalg.norm(inside, axis=1))
+    nearby = np.median(np.linalg.norm(around, axis=1)) / step if len(around) else 0
+    colour = inside.mean(axis=0).std() / (np.linalg.norm(inside.mean(axis=0)) + 1)
+    return float(edge * (colour + 0.05) / (nearby + 0.02))
 
 
-def _blown(picture: Array) -> Array:
-    return cv2.dilate((picture.min(axis=2) >= BLOWN_OUT).astype(np.uint8), np.ones((3, 3))) > 0
-
-
-def _bright(picture: Array) -> Array:
-    return cv2.dilate((picture.min(axis=2) > 200).astype(np.uint8), np.ones((5, 5))) > 0
+def _glare(picture: Array, expected: Array, reference: Array) -> Array:
+    """Large patches that are nearly white and should not be, with their halo."""
+    white = picture.min(axis=2)
+    is_odd = (white > expected.min(axis=2) + 40) | (white > BLOWN_OUT) & (
+        reference.min(axis=2) < 150
+    )
+    patches = cv2.morphologyEx(
+        ((white > WHITISH) & is_odd).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((9, 9))
+    )
+    _, parts, boxes, _ = cv2.connectedComponentsWithStats(patches)
+    large = (boxes[:, 4] > GLARE_SHARE * parts.size)[parts.astype(int)] & (patches > 0)
+    return cv2.dilate(large.astype(np.uint8), np.ones((9, 9))) > 0

@@ -63,7 +63,7 @@ def relit(source: Array, model: Array, seen: Array) -> tuple[Array, Array]:
     """
     small_wh = (source.shape[1] // CELL_PX, source.shape[0] // CELL_PX)
     terms, theirs = _colour_terms(source), resize(model, small_wh)
-    few = resize(terms, small_wh).reshape(-1, terms.shape[2]).astype(float)
+    few = _colour_terms(resize(source, small_wh)).reshape(-1, terms.shape[2]).astype(float)
     usable = weights = resize(seen.astype(np.float32), small_wh) ** 4
     gain, veil = np.ones((*small_wh[::-1], 1)), np.zeros(3)
     for _ in range(4):

@@ -80,7 +80,7 @@ def offsets(corners_xy: Array, wanted_xy: Array) -> Array:
         (xy - xy.mean(axis=0)) @ (1, 1j) / (extent(xy) / 2) for xy in (wanted_xy, corners_xy)
     )
     roll = np.angle(np.vdot(wanted, seen))
-    # With shift, size and roll taken out, what is left is perspective, and a squash that goes with it.
+    # With shift, size and roll taken out, perspective is left, and the squash that it brings.
     left = seen * np.exp(-1j * roll) - wanted
     basis = np.column_stack(
         [wanted * wanted.real, wanted * wanted.imag, np.ones(4), np.full(4, 1j)]

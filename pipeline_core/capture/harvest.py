@@ -74,7 +74,7 @@ def _harvested(found: Alignment, frame: int, is_missed: bool) -> Harvested:
 
 
 def _thinned(kept: Sequence[Harvested]) -> list[Harvested]:
-    """Missed frames first, but a quarter of the places go to easy ones. Each kind evenly in time."""
+    """Missed frames first, with a quarter of the places for easy ones. Evenly in time."""
     missed, easy = ([one for one in kept if one.is_missed == kind] for kind in (True, False))
     room = max(MOST_FRAMES // 4, MOST_FRAMES - len(missed))
     shares = (easy, room), (missed, MOST_FRAMES - min(room, len(easy)))

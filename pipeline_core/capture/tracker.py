@@ -13,6 +13,7 @@ from pipeline_core.geometry import Array, extent, homography_between
 from pipeline_core.images import PictureSource, Pyramid, read_rgb
 
 # While lost, every frame gets the first search, and one in this many the wider ones too.
+# While partly hidden, one in this many gets the first search.
 WIDE_SEARCH_EVERY = 3
 # A move of under this many error bars is mostly noise, and is followed only slowly.
 NOISE_BARS = 2.0
@@ -51,13 +52,15 @@ class Tracker:
         photo = Pyramid(read_rgb(frame))
         tracks = [new for old in self._tracks if (new := self._followed(photo, old))]
         # A marking leaves the frame as the next one enters, so shapes are sought all the time.
-        if not any(t.answer.verdict == "aligned" and t.answer.paint_left is None for t in tracks):
-            is_wide = self._lost_frames % WIDE_SEARCH_EVERY == 0
-            found = self.aligner.search(photo, None if is_wide else 1)
+        is_held = any(t.answer.verdict == "aligned" and t.answer.paint_left is None for t in tracks)
+        is_wide = self._lost_frames % WIDE_SEARCH_EVERY == 0
+        is_glimpsed = any(track.answer.paint_left is None for track in tracks)
+        if not is_held and (is_wide or not is_glimpsed):
+            found = self.aligner.search(photo, None if is_wide and not is_glimpsed else 1)
             tracks += [_Track(answer, np.zeros((4, 2))) for answer in found]
         answers = without_overlaps(track.answer for track in tracks)
-        is_held = any(answer.verdict == "aligned" for answer in answers)
-        self._lost_frames = 0 if is_held else self._lost_frames + 1
+        is_found = any(answer.verdict == "aligned" for answer in answers)
+        self._lost_frames = 0 if is_found else self._lost_frames + 1
         self._tracks = [track for track in tracks if track.answer in answers]
         return answers
 

@@ -56,7 +56,8 @@ class Comparison:
 
     def summary(self) -> str:
         changed = "; ".join(map(describe, self.changed)) or "nothing, where it was seen"
-        return f"{self.before} to {self.after}: changed: {changed}. Not seen: {describe(self.not_seen)}."
+        not_seen = describe(self.not_seen)
+        return f"{self.before} to {self.after}: changed: {changed}. Not seen: {not_seen}."
 
     def marks(self) -> Array:
         """RGBA, to lay over either picture."""

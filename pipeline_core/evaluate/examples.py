@@ -65,7 +65,7 @@ def augmented_examples(examples: Iterable[Example], copies: int) -> Iterator[Exa
         frame_xy = box_corners(0, 0, *wh)
         for _ in range(copies):
             turned = cv2.getRotationMatrix2D(
-                np.divide(wh, 2), rng.uniform(-30, 30), rng.uniform(0.6, 1)
+                (wh[0] / 2, wh[1] / 2), rng.uniform(-30, 30), rng.uniform(0.6, 1)
             )
             jitter_xy = rng.uniform(-0.1, 0.1, (4, 2)) * wh
             moved = homography_between(frame_xy, project(from_affine(turned), frame_xy + jitter_xy))

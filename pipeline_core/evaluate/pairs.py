@@ -35,7 +35,7 @@ def pck(found_xy: Array, true_xy: Array) -> float:
 def mask_scores(a_mask: Array, b_mask: Array, b_xy: Array, a_xy: Array) -> Scores:
     """`b_xy` are whole pixels of B, and `a_xy` where the warp sends them."""
     nearest = a_xy.round().astype(int)
-    in_a = ((nearest >= 0) & (nearest < size_wh(a_mask))).all(axis=1)
+    in_a = np.asarray(((nearest >= 0) & (nearest < size_wh(a_mask))).all(axis=1))
     x, y = np.where(in_a[:, None], nearest, 0).T
     moved, true = a_mask[y, x] & in_a, b_mask[b_xy[:, 1], b_xy[:, 0]]
     scores = {

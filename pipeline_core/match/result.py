@@ -32,7 +32,7 @@ def resample(picture: Array, warp: Warp, wh: tuple[int, int], border: int) -> Ar
     columns, rows = ((np.arange(n) + 0.5) / n * (WARP_SAMPLES - 1) for n in wh)
     x, y = (axis.astype(np.float32) for axis in np.meshgrid(columns, rows))
     source_xy = cv2.remap(coarse.astype(np.float32), x, y, cv2.INTER_LINEAR)
-    return cv2.remap(picture, *cv2.split(source_xy), cv2.INTER_LINEAR, borderMode=border)
+    return cv2.remap(picture, source_xy, None, cv2.INTER_LINEAR, borderMode=border)
 
 
 def resample_descriptors(descriptors: Array, warp: Warp) -> Array:

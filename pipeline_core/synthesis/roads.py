@@ -67,7 +67,7 @@ def road(rng: np.random.Generator, photo: Array) -> Array:
         cv2.polylines(
             surface, [crack_xy], False, [tone * rng.uniform(0.2, 0.7)] * 3, int(rng.integers(1, 3))
         )
-    colour = np.float32([250, 250, 250] if rng.random() < 0.8 else [250, 200, 60])
+    colour = np.array([250, 250, 250] if rng.random() < 0.8 else [250, 200, 60], np.float32)
     strength = np.float32(rng.uniform(0.3, 1) / 255) * stray_paint(rng, wh)[..., None]
     return (surface + strength * (colour - surface)).clip(0, 255).astype(np.uint8)
 
@@ -81,7 +81,7 @@ def shadowed(rng: np.random.Generator, picture: Array) -> Array:
 def _word(rng: np.random.Generator, wh: tuple[int, int]) -> Array:
     """Road lettering is tall and narrow, and is seen at a slant."""
     text = "".join(rng.choice(GLYPHS, rng.integers(1, 6)))
-    sheet = np.zeros((80, 80 * len(text)), np.uint8)
+    sheet: Array = np.zeros((80, 80 * len(text)), np.uint8)
     cv2.putText(sheet, text, (8, 64), int(rng.choice([0, 2])), 2.0, 255, 2, cv2.LINE_AA)
     sheet = cv2.dilate(sheet, np.ones(rng.integers(1, 8, 2)))
     x, y, width, height = cv2.boundingRect(sheet)

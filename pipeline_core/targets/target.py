@@ -140,10 +140,13 @@ def load_targets(folder: Path) -> list[Target]:
                 tuple(entry["wh"]),
                 np.array(entry["reference_from_target"]),
                 entry["size_mm"] and tuple(entry["size_mm"]),
-                *(path.read_bytes() for path in _picture_paths(folder, entry["name"])),
-                regions={name: np.array(xy) for name, xy in entry.get("regions", {}).items()},
+                image.read_bytes(),
+                mask.read_bytes(),
+                sprite.read_bytes(),
+                {name: np.array(xy) for name, xy in entry.get("regions", {}).items()},
             )
             for entry in index["targets"]
+            for image, mask, sprite in [_picture_paths(folder, entry["name"])]
         ]
     except (KeyError, TypeError, OSError) as error:
         raise FormatError(f"{folder} is damaged: {error}. Restore or rebuild it.") from error

@@ -81,7 +81,7 @@ def test_ui_serves_the_projects_history(trained):
 
 def test_two_processes_train_a_model_that_aligns(trained):
     trained.set("processes", 2)
-    assert stages_run(trained.dvc("repro", "bundle")) == STAGES[2:-1]
+    assert stages_run(trained.dvc("repro", "bundle")) == [*STAGES[2:5], "bundle"]
     assert trained.serves("--model", "models/bundle")
     assert fingerprint(trained.project.bundle) != fingerprint(trained.project.champion)
     assert len(trained.history.find(stage="homonav")) == 2

@@ -80,7 +80,7 @@ def _nearest_ground(mask: Array) -> Array:
     _, labels = cv2.distanceTransformWithLabels(
         near_ink, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    return np.flatnonzero(near_ink == 0)[labels - 1]
+    return np.flatnonzero(near_ink == 0).take(labels.astype(int) - 1)
 
 
 def _trace(mask: Array) -> tuple[Array, Array]:

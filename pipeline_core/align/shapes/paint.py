@@ -39,6 +39,19 @@ class PaintView:
         """Of a pixel of the photo, in the frame."""
         return float(abs(np.linalg.det(self.frame_per_photo))) ** 0.5
 
+    @property
+    def blob(self) -> Array:
+        """The paint that hangs together with what lies near the pose, with its holes closed."""
+        solid = cv2.morphologyEx(
+            (self.paint > 0.55).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2))
+        )
+        closed = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, np.ones((9, 9)))
+        count, labels = cv2.connectedComponents(closed)
+        is_kept = np.bincount(labels[self.outline.near], minlength=count) > 0.4 * np.bincount(
+            labels.ravel(), minlength=count
+        )
+        return (closed * is_kept[labels.astype(int)]).astype(np.float32)
+
     @classmethod
     def of(cls, photo: Pyramid, pose: Guess, is_fine: bool = False) -> "PaintView":
         outline = outline_of(pose.target)

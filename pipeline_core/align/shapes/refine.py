@@ -66,7 +66,7 @@ def _edges(view: PaintView, moved: Array, reach: float) -> _Edges:
     light = cv2.remap(view.light, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     steps = cv2.blur(light[:, : -2 * span] - light[:, 2 * span :], (3, 1))
     column, row = points_xy.astype(int).clip(0, np.subtract(outline.wh, 1)).T
-    steps /= view.contrast * view.ground[row, column, None]
+    steps = steps / (view.contrast * view.ground[row, column, None])
 
     best = (np.tanh(steps) * np.exp(-(STEPS**2))).argmax(axis=1).clip(1, len(STEPS) - 2)
     before, peak, after = (steps[np.arange(len(best)), best + i] for i in (-1, 0, 1))

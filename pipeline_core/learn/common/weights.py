@@ -88,7 +88,7 @@ class Start:
         return schedule.model_copy(update={"steps": steps, "learning_rate": rate})
 
     def load_into(self, network: "nn.Module") -> None:
-        """Whatever is named "per_target" has a row or a module for each target, and moves with it."""
+        """What is named "per_target" has a row or module for each target, which moves with it."""
         tensors, fresh = load_tensors(self.folder), network.state_dict()
         known = np.flatnonzero(self.earlier_index >= 0)
         for key, tensor in fresh.items():

@@ -14,16 +14,23 @@ from pipeline_core.learn.common.devices import mixed_precision
 from pipeline_core.learn.homonav.views import Batch
 from pipeline_core.params import HomoNav
 
-LEAST_OBJECTNESS = 0.1
+LEAST_OBJECTNESS = 0.15
+# With many targets, some of the cells first choose which of them the rest need be tested for.
+SHORTLIST, SHORTLIST_FROM, ONE_CELL_IN = 16, 32, 5
 POSITIVES_PER_VIEW = 64
 NEGATIVES_PER_VIEW = 16
 
 
+def _halved(images: Tensor) -> Tensor:
+    # The same as average pooling, which ONNX Runtime does slowly on three channels.
+    return functional.interpolate(images, scale_factor=0.5, mode="bilinear")
+
+
 def even_light(images: Tensor) -> Tensor:
     """Even out local mean and contrast, so that no training is spent on ignoring them."""
-    coarse = functional.avg_pool2d(images, 2)
+    coarse = _halved(images)
     mean, square = (
-        functional.avg_pool2d(functional.avg_pool2d(x, 4), 5, 1, 2, count_include_pad=False)
+        functional.avg_pool2d(_halved(_halved(x)), 5, 1, 2, count_include_pad=False)
         for x in (coarse, coarse * coarse)
     )
     gain = 0.25 * ((square - mean * mean).mean(1, keepdim=True) + 0.002).rsqrt()
@@ -42,7 +49,7 @@ class DenseNet(nn.Module):
     def __init__(self, params: HomoNav, targets: int) -> None:
         super().__init__()
         width, lattice = params.width, params.lattice
-        self.lattice = lattice
+        self.lattice, self.targets = lattice, targets
         self.backbone = Backbone(params.backbone, strides=(STRIDE, 16))
         self.neck = Neck(self.backbone.channels, width)
         self.objectness = nn.Linear(width, 1)
@@ -64,14 +71,30 @@ class DenseNet(nn.Module):
 
     def classify(self, cells: Tensor) -> Tensor:
         """(N, width) to logits: first the background, then each target's anchors."""
-        classes = torch.cat([self.background, self.anchors_per_target.flatten(0, 1)])
-        return functional.linear(self.embedding(cells), classes)
+        return self._logits(self.embedding(cells), self.anchors_per_target)
+
+    def _logits(self, embedded: Tensor, anchors: Tensor) -> Tensor:
+        return functional.linear(embedded, torch.cat([self.background, anchors.flatten(0, 1)]))
+
+    def _shortlist(self, embedded: Tensor) -> Tensor:
+        if self.targets <= SHORTLIST_FROM:
+            return torch.arange(self.targets, device=embedded.device)
+        probability = self._logits(embedded[::ONE_CELL_IN], self.anchors_per_target).softmax(1)[
+            :, 1:
+        ]
+        # A row of zeros keeps the sums defined when no cell is likely.
+        mass = (
+            functional.pad(probability, (0, 0, 0, 1)).view(-1, self.targets, self.lattice**2).sum(2)
+        )
+        return mass.square().sum(0).topk(SHORTLIST).indices
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """One uint8 image, (H, W, 3), to votes: `image_xy`, `target`, `unit_xy`, `confidence`."""
         cells = self.cells(image.permute(2, 0, 1)[None].float() / 255)[0]
         likely = (self.objectness(cells)[..., 0].sigmoid() > LEAST_OBJECTNESS).nonzero()
-        probability = self.classify(cells[likely[:, 0], likely[:, 1]]).softmax(1)[:, 1:]
+        embedded = self.embedding(cells[likely[:, 0], likely[:, 1]])
+        shortlist = self._shortlist(embedded)
+        probability = self._logits(embedded, self.anchors_per_target[shortlist]).softmax(1)[:, 1:]
         best, per_target = probability.argmax(1), self.lattice**2
         target = best // per_target
         own = target[:, None] * per_target + torch.arange(per_target, device=image.device)
@@ -79,7 +102,7 @@ class DenseNet(nn.Module):
         confidence = near_best.sum(1)
         unit_xy = near_best @ self.anchor_xy / (confidence[:, None] + 1e-9)
         image_xy = likely[:, [1, 0]].float() * STRIDE + (STRIDE - 1) / 2
-        return image_xy, target, unit_xy, confidence
+        return image_xy, shortlist[target], unit_xy, confidence
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         cells = self.cells(batch.images.contiguous(memory_format=torch.channels_last)).flatten(0, 2)

@@ -35,8 +35,27 @@ def worn(rng: np.random.Generator, paint: Tensor, chance: float) -> Tensor:
         return 1.5 * functional.interpolate(field, paint.shape[2:], mode="bilinear")
 
     patches = torch.lerp(noise(12), noise(28), uniform(0, 1)) + uniform(0.1, 0.6) * noise(64)
-    is_kept = (patches > uniform(-1.5, -0.05)) | (uniform(0, 1) > chance)
-    return (paint * (1 + uniform(0, 1) ** 2)).clamp(max=1) * is_kept * uniform(0.45, 1)
+    # Wear that is finer than a pixel shows as grey.
+    kept = (0.5 + (patches - uniform(-1.6, -0.05)) / uniform(0.2, 2)).clamp_(0, 1)
+    kept = torch.maximum(kept, uniform(0, 1) > chance)
+    return (paint * (1 + uniform(0, 1) ** 3)).clamp(max=1) * kept * uniform(0.4, 1)
+
+
+def outdoors(rng: np.random.Generator, images: Tensor) -> Tensor:
+    """Hard shadows over paint and ground alike, and the blur of a shrunk or magnified view."""
+    count = len(images)
+
+    def drawn(values: Array) -> Tensor:
+        return images.new_tensor(values).view(count, 1, *values.shape[1:] or (1, 1))
+
+    field = functional.interpolate(
+        drawn(rng.standard_normal((count, 8, 8))), images.shape[2:], mode="bicubic"
+    )
+    images = images * (
+        1 - drawn(rng.uniform(-0.2, 0.5, count).clip(0)) * (5 * field - 2).clamp_(0, 1)
+    )
+    soft = functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+    return torch.lerp(images, soft, drawn(rng.uniform(-0.3, 1, count).clip(0)))
 
 
 def relight(rng: np.random.Generator, images: Tensor) -> Tensor:

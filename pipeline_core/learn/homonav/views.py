@@ -12,7 +12,7 @@ from pipeline_core.align.votes import STRIDE
 from pipeline_core.geometry import Array
 from pipeline_core.learn.homonav.atlas import Atlas
 from pipeline_core.learn.homonav.layout import QUARTER_CENTRES, Layout, Layouts
-from pipeline_core.learn.homonav.lighting import paint_look, print_look, relight, worn
+from pipeline_core.learn.homonav.lighting import outdoors, paint_look, print_look, relight, worn
 from pipeline_core.params import HomoNav
 from pipeline_core.synthesis.poses import random_occluders
 from pipeline_core.targets.target import SPRITE_MARGIN, Target
@@ -95,6 +95,8 @@ class ViewSynthesizer:
         if painted:
             opacity[painted] = worn(rng, opacity[painted], self.views.wear)
         images = torch.lerp(self._grounds(rng, is_shape[::4]), _joined(colours), opacity)
+        if painted:
+            images[painted] = outdoors(rng, images[painted])
         dark = [view for view in painted if rng.random() < DARK_PAINT]
         images[dark] = 1 - images[dark]
 

@@ -29,7 +29,7 @@ class KeypointNet(nn.Module):
         return network
 
     def heatmaps(self, images: Tensor, shape: Tensor) -> Tensor:
-        """(B, S, S) from 0 to 255 and each one's shape index, to (B, K, H, W) before the softmax."""
+        """Grey levels, (B, S, S), and their shapes' indices, to (B, K, H, W) before the softmax."""
         rgb = (images.float() / 255)[..., None].expand(-1, -1, -1, 3).permute(0, 3, 1, 2)
         with mixed_precision(images.device):
             features = self.backbone(rgb)

@@ -10,7 +10,7 @@ SIGMA = 5.0
 
 
 def equivariance(moved_heatmaps: Tensor, heatmaps: Tensor, source_from_moved: Tensor) -> Tensor:
-    """Eq. 4. Its inverse is the one by which a warp samples, so the heatmaps move with the image."""
+    """Eq. 4. A warp samples by the inverse, so the heatmaps move as the image does."""
     return (moved_heatmaps - losses.warp(heatmaps, source_from_moved)).square().mean()
 
 

@@ -1,5 +1,7 @@
 """The matching layer, the regressor and the grid loss."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,7 +20,7 @@ def correlation(a: Tensor, b: Tensor) -> Tensor:
     return functional.normalize((b @ a.flatten(1, 2).transpose(1, 2)[:, None]).relu(), dim=3)
 
 
-MATCHING_LAYERS = {
+MATCHING_LAYERS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "correlation": correlation,
     "concatenation": lambda a, b: torch.cat([a, b], dim=3),
     "subtraction": lambda a, b: a - b,

@@ -1,0 +1,100 @@
+import json
+
+import av
+import numpy as np
+import pytest
+from support import REPOSITORY, TILTED, corner_error, filmed, ground
+
+from pipeline_core.capture.harvest import MOST_FRAMES, _thinned
+from pipeline_core.errors import ImageError
+from pipeline_core.harvested import Harvested
+from pipeline_core.video import read_frames, video_writer
+from planemark import Tracker
+
+ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"
+
+
+def test_a_moving_target_is_followed_without_searching_or_drifting(astronaut, monkeypatch):
+    tracker, rng = Tracker.from_reference(ASTRONAUT), np.random.default_rng(0)
+    tracker.track(filmed(astronaut.image, TILTED, rng))
+    monkeypatch.setattr(tracker.aligner, "search", None)
+    errors = []
+    for step in range(40):
+        true_xy = TILTED + 60 * np.sin(step / 6) + [[step, 0], [0, 0], [0, -step / 2], [0, 0]]
+        (found,) = tracker.track(filmed(astronaut.image, true_xy, rng))
+        errors.append(corner_error(found.corners, true_xy))
+    assert max(errors) < 0.5
+
+
+def test_a_still_camera_is_steady_and_a_hidden_target_is_not_claimed(astronaut):
+    tracker, rng = Tracker.from_reference(ASTRONAUT), np.random.default_rng(0)
+    corners = np.array(
+        [tracker.track(filmed(astronaut.image, TILTED, rng))[0].corners for _ in range(20)]
+    )
+    assert np.linalg.norm(np.diff(corners[3:], axis=0), axis=2).mean() < 0.05
+    assert [tracker.track(ground()) for _ in range(2)] == [[], []]
+    (found,) = tracker.track(filmed(astronaut.image, TILTED - 70, rng))
+    assert corner_error(found.corners, TILTED - 70) < 0.5
+
+
+def test_a_phones_video_reads_upright_with_its_own_times(tmp_path):
+    picture, times = np.zeros((48, 64, 3), np.uint8), [0, 0.03, 0.1, 0.11]
+    picture[:16, :16] = 255
+    with video_writer(tmp_path / "plain.mp4") as writer:
+        for seconds in times:
+            writer.add(picture, seconds)
+    # The track header's matrix, as a phone that is held upright writes it.
+    one, content = 1 << 16, (tmp_path / "plain.mp4").read_bytes()
+    plain, turned = (
+        np.array([a, b, 0, c, d], ">i4").tobytes()
+        for a, b, c, d in ((one, 0, 0, one), (0, one, -one, 0))
+    )
+    at = content.index(plain, content.index(b"tkhd"))
+    (tmp_path / "phone.mp4").write_bytes(content[:at] + turned + content[at + len(plain) :])
+    frames = list(read_frames(tmp_path / "phone.mp4"))
+    assert [frame.seconds for frame in frames] == pytest.approx(times, abs=1e-3)
+    assert np.abs(frames[0].pixels.astype(int) - np.rot90(picture, -1)).mean() < 3
+
+
+def test_a_cut_video_and_a_playlist_are_errors(tmp_path, clip):
+    with (
+        av.open(clip) as source,
+        av.open(tmp_path / "web.mp4", "w", options={"movflags": "faststart"}) as copy,
+    ):
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.stream = stream
+            copy.mux(packet)
+    whole = (tmp_path / "web.mp4").read_bytes()
+    playlist = f"ffconcat version 1.0\nfile {clip.name}\n".encode()
+    for content in (whole[: len(whole) // 2], clip.read_bytes()[:9000], b"", playlist):
+        (path := clip.with_name("bad.mp4")).write_bytes(content)
+        with pytest.raises(ImageError, match=r"bad\.mp4 cannot be read"):
+            list(read_frames(path))
+
+
+def test_the_command_writes_lines_and_both_videos(empty, clip):
+    done = empty.planemark("track", clip, "--reference", ASTRONAUT, "--json", "--out", "out")
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [line["frame"] for line in lines] == list(range(24))
+    assert corner_error(lines[-1]["corners"], TILTED - 3 * 23) < 0.5
+    assert (empty.root / "out/track.jsonl").read_text() == done.stdout
+    assert len(list(read_frames(empty.root / "out/overlay.mp4"))) == 24
+    fronts = [frame.pixels.astype(int) for frame in read_frames(empty.root / "out/rectified.mp4")]
+    assert np.abs(fronts[0] - fronts[-1]).mean() < 6
+
+
+def test_a_video_without_the_target_changes_nothing(empty, clip):
+    done = empty.planemark(
+        "track", clip, "--reference", REPOSITORY / "targets/cat.jpg", "--out", "out"
+    )
+    assert "No target is in any of the 24 frames" in done.stderr
+    assert not (empty.root / "out").exists()
+
+
+def test_thinning_keeps_missed_frames_first_and_some_easy_ones():
+    kept = _thinned(
+        [Harvested(None, "", frame, 1.2 if frame % 2 else 0.1) for frame in range(1000)]
+    )
+    assert (len(kept), sum(one.is_missed for one in kept)) == (MOST_FRAMES, MOST_FRAMES * 3 // 4)
+    assert kept[-1].frame == 999
