@@ -160,6 +160,7 @@ bundle:
 
 evaluate:
   worst_cases: 8
+  shape_scenes: 40
   augmented_per_photo: 1
 
 # The chosen profile is laid over the sections above.

@@ -29,7 +29,7 @@ class Thresholds:
     least_agreement_to_report: float = 0.15
     # For shapes, shares are of the outline.
     least_likeness: float = 0.83
-    least_exact: float = 0.48
+    least_exact: float = 0.45
     least_worn_px: float = 45.0
     least_worn_support: float = 7.0
     least_outline_to_report: float = 0.4

@@ -205,6 +205,7 @@ class BundleParams(Strict):
 
 class Evaluate(Strict):
     worst_cases: Count
+    shape_scenes: Count
     augmented_per_photo: Count
 
 

@@ -60,7 +60,7 @@ def evaluate(
     if as_json:
         print(json.dumps(figures))
         return
-    columns = ("targets", "auc", "found", "wrong", "median", "ms")
+    columns = ("targets", "auc", "auc_diag", "found", "wrong", "median", "ms", "fps")
     table = Table("method", *columns, caption="SIFT and ORB are told the target.")
     for method, row in figures.items():
         table.add_row(method, *(f"{row[key]:g}" if key in row else "" for key in columns))

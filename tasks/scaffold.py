@@ -15,6 +15,9 @@ FILES = {
     "dvc.yaml": "dvc.yaml",
     "params.yaml": "params.yaml",
     "experiments.yaml": "experiments.yaml",
+    # DVC needs these folders to exist, and git keeps no empty one.
+    "labelled.md": "labelled/README.md",
+    "harvest.md": "harvest/README.md",
     "dvc-config": ".dvc/config",
     "dvc-gitignore": ".dvc/.gitignore",
 }
@@ -24,11 +27,12 @@ LISTS = {"gitignore": ".gitignore", "dvcignore": ".dvcignore"}
 
 def create_project(root: Path, examples: bool) -> Project:
     project = Project(root.resolve())
-    folders = ["backgrounds", "labelled", "harvest", *["targets"] * examples]
+    folders = ["backgrounds", *["targets"] * examples]
     for name in [*FILES.values(), *folders]:
         if (root / name).exists():
             raise ProjectError(f"{root / name} exists already. Give a new folder.")
-    (root / ".dvc").mkdir(parents=True, exist_ok=True)
+    for name in FILES.values():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
     for folder in folders:
         shutil.copytree(TEMPLATE / folder, root / folder, copy_function=shutil.copyfile)
     for own in (project.targets, project.videos):

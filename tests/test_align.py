@@ -7,12 +7,18 @@ from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, ground, pasted
 
 from pipeline_core.align.guess import Guess
+from pipeline_core.align.likeness import look_alikes
+from pipeline_core.align.measure import Measurer
+from pipeline_core.align.quality import weaknesses
+from pipeline_core.align.reasons import why_absent, why_little_matches
 from pipeline_core.align.refine import TextureRefiner
 from pipeline_core.align.verify import judge
 from pipeline_core.align.votes import Votes
 from pipeline_core.bundle import Thresholds
+from pipeline_core.evaluate.calibration import error_scale
 from pipeline_core.geometry import UNIT_CORNERS, box_corners, homography_between, project
 from pipeline_core.images import Pyramid
+from pipeline_core.targets.render import Source, render_target
 from planemark import Aligner, PlanemarkError
 
 ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"
@@ -129,3 +135,81 @@ def test_a_photo_without_the_target_gives_nothing(photo):
 def test_a_folder_that_is_no_model_is_named(tmp_path):
     with pytest.raises(PlanemarkError, match="is not a model"):
         Aligner.load(tmp_path)
+
+
+def test_two_copies_are_found_without_training(astronaut):
+    copies = [box_corners(30, 40, 330, 340), np.roll(box_corners(420, 220, 760, 560), 1, axis=0)]
+    photo = pasted(astronaut.image, copies[1], pasted(astronaut.image, copies[0]))
+    found = sorted(Aligner.from_reference(ASTRONAUT).align(photo), key=lambda a: a.corners.mean())
+    assert [corner_error(a.corners, xy) < 0.3 for a, xy in zip(found, copies, strict=True)] == [
+        True
+    ] * 2
+
+
+@pytest.fixture
+def editions(tmp_path, astronaut, coffee):
+    """The astronaut, an edition with another corner, and a plain duplicate."""
+    other = astronaut.image.copy()
+    other[330:, :250] = coffee.image[100:282, 150:400]
+    for name, picture in (("other", other), ("duplicate", astronaut.image)):
+        Image.fromarray(picture).save(tmp_path / f"{name}.png")
+    return [
+        astronaut,
+        *(render_target(Source(tmp_path / f"{n}.png", n)) for n in ("other", "duplicate")),
+    ]
+
+
+def test_look_alikes_are_measured_in_each_others_place(editions, coffee):
+    astronaut, other, duplicate = editions
+    assert {name: set(alike) for name, alike in look_alikes([*editions, coffee]).items()} == {
+        t.name: {o.name for o in editions if o is not t} for t in editions
+    }
+
+    def named(targets, shown):
+        measurer = Measurer(targets, Thresholds(look_alikes=look_alikes(targets)), None)
+        return measurer.settle(Pyramid(pasted(shown.image, TILTED)), [guess_at(astronaut, TILTED)])
+
+    assert [
+        (a.target, a.verdict) for a in (named(editions[:2], t) for t in (astronaut, other))
+    ] == [
+        ("astronaut", "aligned"),
+        ("other", "aligned"),
+    ]
+    assert "cannot be told from" in named([astronaut, duplicate], astronaut).reason
+
+
+@pytest.mark.parametrize(
+    ("draw", "weakness"),
+    [
+        (lambda photo: photo, None),
+        (
+            lambda photo: np.uint8(np.dstack([np.linspace(0, 255, 512)[None].repeat(512, 0)] * 3)),
+            "little texture",
+        ),
+        (lambda photo: np.tile(photo[100:196, 180:276], (5, 5, 1)), "repeats"),
+        (lambda photo: np.vstack([photo[:256], photo[255::-1, ::-1]]), "symmetric"),
+        (lambda photo: photo[::5, ::5], "few pixels"),
+    ],
+)
+def test_a_weak_reference_is_told_why(tmp_path, astronaut, draw, weakness):
+    Image.fromarray(draw(astronaut.image)).save(tmp_path / "a.png")
+    found = weaknesses(render_target(Source(tmp_path / "a.png", "a", "photo")), {})
+    assert [text.partition(":")[0] for text in found] == [weakness] * bool(weakness)
+
+
+def test_reasons_say_what_to_do(astronaut):
+    sharp, pose = pasted(astronaut.image, TILTED), guess_at(astronaut, TILTED)
+    blurred, glare = (
+        cv2.GaussianBlur(sharp, (0, 0), 9),
+        cv2.circle(sharp.copy(), (400, 300), 150, (255,) * 3, -1),
+    )
+    assert "too small" in why_little_matches(guess_at(astronaut, TILTED / 8), Pyramid(sharp))
+    for photo, reason in ((blurred, "blurred"), (glare, "glare"), (ground(), "hidden")):
+        assert reason in why_little_matches(pose, Pyramid(photo))
+    for photo, reason in ((blurred, "blurred"), (sharp // 12, "too dark"), (ground(), "not there")):
+        assert reason in why_absent(Pyramid(photo))
+
+
+def test_the_error_scale_follows_many_scenes_and_hardly_a_few():
+    assert error_scale(list(np.linspace(0, 2, 9001))) == pytest.approx(1.8, abs=0.02)
+    assert error_scale([3.0] * 4) == pytest.approx(1.04, abs=0.01)

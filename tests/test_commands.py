@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, free_port, ground, save_visit
 
+from pipeline_core.images import read_rgb
 from pipeline_core.params import load_params
 from pipeline_core.typed_files import set_yaml_value
 from tasks import scaffold
@@ -118,3 +119,16 @@ def test_aligning_imports_no_training_library(empty, photos):
         "print(*{'torch', 'mlflow', 'dvc', 'prefect', 'pydantic', 'pyarrow'} & set(sys.modules))"
     )
     assert empty.call(sys.executable, "-c", script).stdout.strip() == ""
+
+
+def test_regions_come_back_as_polygons_and_crops_and_the_box_is_previewed(empty, photos):
+    regions = ["--region", "../face=170,60,290,200", "--region", "flag=0,0,511,0,0,511"]
+    assert "a good reference" in empty.planemark("add", ASTRONAUT, *regions).stderr
+    assert (empty.root / "previews/astronaut.jpg").is_file()
+    (found,) = empty.align(photos / "a visit.PNG", "--out", "out")
+    assert corner_error(found["regions"]["flag"], TILTED[[0, 1, 3]]) < 0.3
+    crop = read_rgb(empty.root / "out/regions/a visit.astronaut/___face.png").astype(int)
+    assert abs(crop - read_rgb(ASTRONAUT)[60:201, 170:291]).mean() < 7
+    assert "too like astronaut" in empty.planemark("add", ASTRONAUT, "--name", "twin").stderr
+    outside = empty.planemark("add", ASTRONAUT, "--name", "b", "--region", "a=0,0,900,9", status=2)
+    assert "the region a lies outside" in outside.stderr

@@ -72,12 +72,12 @@ class Aligner:
         source = Source(Path(path), Path(path).stem, "photo", box)
         return cls(unlearnt=[render_target(source)], threads=threads)
 
-    def only(self, target: Target) -> "Aligner":
-        """The same model, looking for one of its targets."""
-        narrowed, is_learnt = copy(self), target in self._learnt
-        narrowed.targets, narrowed._has_shapes = [target], target.kind == "shape"
-        narrowed.network = self.network if is_learnt else None
-        narrowed._features = None if is_learnt else FeatureLocator([target])
+    def only(self, targets: Sequence[Target]) -> "Aligner":
+        """The same model, looking for some of its targets."""
+        narrowed, unlearnt = copy(self), [t for t in targets if t not in self._learnt]
+        narrowed.targets, narrowed._has_shapes = list(targets), bool(of_kind(targets, "shape"))
+        narrowed.network = self.network if len(unlearnt) < len(targets) else None
+        narrowed._features = FeatureLocator(unlearnt) if unlearnt else None
         return narrowed
 
     def align(self, source: PictureSource) -> list[Alignment]:

@@ -14,15 +14,14 @@ class Paint:
     left: float
     # The paint that goes on beyond it, as a share of that inside.
     spill: float
+    # The same, with paint that is near it but not joined to it.
+    stray: float
     # The share of its outline that is met exactly, and not just nearly as by another design.
     exact: float
     # 0 if the paint has the shape's hollows, and 1 if it has none, like a plain stroke.
     plainness: float
-    # The correlation of the paint with the drawing, and the mean of what looks like paint round it.
+    # The correlation of the paint with the drawing.
     likeness: float
-    litter: float
-    # How much brighter the paint is than its ground, as a share of that.
-    contrast: float
     # The paint's contrast, in units of the ground's roughness.
     clarity: float
     # The area of paint that the shape explains, less a price for the bare ground that it claims.

@@ -15,15 +15,19 @@ from pipeline_core.align.shapes.silhouettes import Silhouettes
 from pipeline_core.align.symmetry import most_upright
 from pipeline_core.align.verify import judge
 from pipeline_core.bundle import Thresholds
-from pipeline_core.geometry import UNIT_CORNERS, box_corners, homography_between, project
+from pipeline_core.geometry import UNIT_CORNERS, Array, edge_lengths, homography_between, project
 from pipeline_core.images import Pyramid
 from pipeline_core.targets.target import Target, of_kind
 
 # An answer with this much agreement needs no other start or name tried in its place.
 SETTLED = 0.75
 MOST_SETTLED_SPILL = 0.03
+WHOLE, MOST_STRAY = 0.95, 0.02
 NETWORK_NAMES, SILHOUETTE_NAMES = 2, 3
-GROWTHS = [box_corners(*side) for side in np.diag([-0.14, -0.14, 0.14, 0.14])[::-1]]
+GROWTH, LEAN, SLENDER = 0.14, 0.06, 3
+LEAST_EXACT_SHARE, SLENDER_EXACT = 0.85, 0.6
+# Poses whose scores are this close must agree to this share of the length.
+AS_GOOD, MOST_SPREAD = 0.08, 0.03
 # Look-alikes whose scores are this close have not been told apart.
 LEAST_LEAD = 0.02
 
@@ -31,6 +35,30 @@ LEAST_LEAD = 0.02
 def is_settled(answer: Alignment) -> bool:
     spill = answer.fit.paint.spill if answer.fit.paint else 0
     return answer.verdict == "aligned" and answer.agreement > SETTLED and spill < MOST_SETTLED_SPILL
+
+
+def _leaves_nothing(answer: Alignment) -> bool:
+    """Whether there is no paint beside a shape that another pose or name might explain."""
+    paint = answer.fit.paint
+    if paint is None or answer.pose.support < 1:
+        return is_settled(answer)
+    is_loose = paint.exact < LEAST_EXACT_SHARE * answer.agreement
+    return is_settled(answer) and (paint.left > WHOLE or not (is_loose or paint.stray > MOST_STRAY))
+
+
+def _nudges(shape: Target) -> list[Array]:
+    """Moves of the corners in the unit square, for what a worn outline leaves open: how far each
+    end goes, and where perspective puts the middle."""
+    nudges = []
+    for axis, length, width in ((1, *shape.wh[::-1]), (0, *shape.wh)):
+        if width < SLENDER * length:
+            outward = 2 * UNIT_CORNERS - 1
+            along, across = np.eye(2)[[axis, 1 - axis]]
+            nudges += [
+                sign * LEAN * outward.prod(axis=1, keepdims=True) * across for sign in (1, -1)
+            ]
+            nudges += [GROWTH * along * (outward + end) / 2 for end in (1, -1)]
+    return nudges
 
 
 class Measurer:
@@ -54,7 +82,7 @@ class Measurer:
         for start in starts:
             if self.wants(start.target) and (answer := self.measure(photo, start)):
                 answers.append(answer)
-                if is_settled(answer):
+                if _leaves_nothing(answer):
                     break
         if not answers:
             return None
@@ -84,32 +112,40 @@ class Measurer:
         ]
         for start in closer:
             yield from self._by_keypoints(photo, start)
-            yield start
         # Wear can make one shape look like another to the network, which is surer of the place.
         if closer and closer[0].support >= self.thresholds.least_worn_support:
             view = PaintView.of(photo, closer[0])
             for pose in self._silhouettes.poses(view.blob, view.photo_from_frame, SILHOUETTE_NAMES):
-                yield from self._by_keypoints(photo, replace(pose, support=closer[0].support))
+                yield next(self._by_keypoints(photo, replace(pose, support=closer[0].support)))
 
     def _by_keypoints(self, photo: Pyramid, guess: Guess) -> Iterator[Guess]:
+        """The guess as the keypoints correct it, and then as it stands."""
         if self.keypoints and (moved := self.keypoints.focus(photo, guess)):
             yield moved
+        yield guess
 
     def _regrown(self, photo: Pyramid, answer: Alignment) -> Alignment:
-        """A fit may stop at a gap in worn paint. Grow it towards each side, and let it settle."""
-        if is_settled(answer) or answer.pose.support < self.thresholds.least_worn_support:
+        """A fit may stop at a gap in worn paint. Nudge it each way, and let it settle."""
+        if _leaves_nothing(answer) or answer.pose.support < self.thresholds.least_worn_support:
             return answer
-        shape = answer.pose.target
-        for growth in GROWTHS:
-            grown = homography_between(
-                shape.corners_xy, project(shape.target_from_unit, UNIT_CORNERS + growth)
-            )
-            start = Guess(shape, answer.pose.photo_from_target @ grown, answer.pose.support)
-            other = self.measure(photo, start) if start.is_plausible else None
-            answer = other if other and other.score > answer.score else answer
-            if is_settled(answer):
-                break
-        return answer
+        shape, tried = answer.pose.target, [answer]
+        for nudge in _nudges(shape):
+            moved_xy = project(shape.target_from_unit, UNIT_CORNERS + nudge)
+            nudged = answer.pose.photo_from_target @ homography_between(shape.corners_xy, moved_xy)
+            start = Guess(shape, nudged, answer.pose.support)
+            tried += filter(None, [self.measure(photo, start) if start.is_plausible else None])
+        best = max(tried, key=lambda one: one.score + LEAST_LEAD * (one is answer))
+        spread_px = max(
+            np.hypot(*(one.corners - best.corners).T).mean()
+            for one in tried
+            if one.score > best.score - AS_GOOD
+        )
+        is_open = spread_px > MOST_SPREAD * edge_lengths(best.corners).max()
+        if (paint := best.fit.paint) and max(shape.aspect, 1 / shape.aspect) > SLENDER:
+            # Only its ends fix a slender shape's length, and paint that is left over may be one.
+            is_open |= paint.stray > 2 * MOST_STRAY and paint.exact < SLENDER_EXACT
+        reason = best.reason or ("wear leaves its ends in doubt" if is_open else None)
+        return replace(best, error_px=max(best.error_px, spread_px), reason=reason)
 
     def _among_look_alikes(self, photo: Pyramid, answer: Alignment) -> Alignment:
         names = self.thresholds.look_alikes.get(answer.target, [])

@@ -62,6 +62,8 @@ class NetworkLocator:
 
     def large_shapes(self, photo: Pyramid) -> list[Guess]:
         """The usual search would see only their parts."""
+        if not of_kind(self._targets, "shape"):
+            return []
         guesses = (
             g for side in LARGE_SHAPE_SIDES for g in self._search(photo, side * self._sides.focus)
         )

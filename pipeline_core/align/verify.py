@@ -26,7 +26,7 @@ def judge(fit: Fit, photo: Pyramid, thresholds: Thresholds) -> Alignment | None:
         if reason == PLAIN_STROKE or (reason and not _is_worth_a_look(fit, fit.paint, thresholds)):
             return None
         # A shape must also account for the paint: a straight arrow fits inside a combined one.
-        score = fit.agreement - min(fit.paint.spill, 0.3) + 0.3 * np.log(fit.paint.explained_px)
+        score = fit.agreement - min(fit.paint.spill, 0.3) + 0.8 * np.log(fit.paint.explained_px)
     else:
         if fit.agreement < thresholds.least_agreement_to_report:
             return None
@@ -77,10 +77,8 @@ def _doubt_shape(fit: Fit, paint: Paint, thresholds: Thresholds) -> str | None:
 
 def _is_worth_a_look(fit: Fit, paint: Paint, thresholds: Thresholds) -> bool:
     """A street is full of things that are a little like an arrow."""
-    return (
-        paint.likeness > thresholds.least_likeness
-        or fit.pose.support > thresholds.least_worn_support
-    )
+    is_voted_for = fit.pose.support > thresholds.least_worn_support and paint.exact > 0.35
+    return paint.likeness > (0.62 if is_voted_for else thresholds.least_likeness)
 
 
 def _spread(fit: Fit) -> float:

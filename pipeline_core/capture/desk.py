@@ -32,7 +32,7 @@ class _Visit:
     target: Target
     # The earlier capture to repeat, with the size of its frame.
     earlier: tuple[Array, tuple[int, int]] | None
-    guidance: guidance.Guidance = field(default_factory=guidance.Guidance)
+    guide: guidance.Guidance = field(default_factory=guidance.Guidance)
 
     def wanted_xy(self, wh: tuple[int, int]) -> Array:
         if self.earlier:
@@ -67,7 +67,7 @@ class Desk:
     def look(self, visitor: str, target: str, view: str, jpeg: bytes) -> dict[str, Any]:
         visit, pixels = self._visit(visitor, target, view), _decoded(jpeg)
         found, wanted_xy = visit.own(visit.tracker.track(pixels)), visit.wanted_xy(size_wh(pixels))
-        instruction = visit.guidance.instruct(found, wanted_xy)
+        instruction = visit.guide.instruct(found, wanted_xy)
         return {
             "instruction": instruction,
             "sentence": guidance.SENTENCES[instruction],
@@ -79,7 +79,7 @@ class Desk:
         """The full-size picture is measured anew, since the camera may have moved."""
         visit, photo = self._visit(visitor, target, view), Pyramid(_decoded(jpeg))
         found = visit.own(visit.tracker.aligner.search(photo))
-        visit.guidance = guidance.Guidance()
+        visit.guide = guidance.Guidance()
         if (
             found is None
             or found.reason
@@ -123,7 +123,7 @@ class Desk:
             earlier = (np.array(captures[view].corners), captures[view].wh) if view else None
             if len(self._visits) >= MOST_VISITORS:
                 del self._visits[next(iter(self._visits))]
-            self._visits[key] = _Visit(Tracker(self._aligner.only(target)), target, earlier)
+            self._visits[key] = _Visit(Tracker(self._aligner.only([target])), target, earlier)
         return self._visits[key]
 
 

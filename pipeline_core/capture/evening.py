@@ -12,9 +12,11 @@ from pipeline_core.match.warps import Spline, bending, lattice, spline_basis
 CONTROLS = 5
 STIFFNESS = 0.3
 BLURS = (0.6, 0.9, 1.3, 1.8, 2.5)
-# Light varies over this share of the picture at the least. Anything smaller is a change.
-LIGHT_SHARE = 0.07
-CELL_PX = 4
+# The share of the picture over which light may vary, in each round. The first rounds are stiff,
+# so that a large change is set aside before it can be taken for light.
+LIGHT_SHARES = (0.4, 0.4, 0.2, 0.1, 0.07)
+LEAST_WEIGHT = 0.02
+CELL_PX = 5
 
 
 def unbent(after: Array, before: Array) -> Array:
@@ -66,12 +68,12 @@ def relit(source: Array, model: Array, seen: Array) -> tuple[Array, Array]:
     few = _colour_terms(resize(source, small_wh)).reshape(-1, terms.shape[2]).astype(float)
     usable = weights = resize(seen.astype(np.float32), small_wh) ** 4
     gain, veil = np.ones((*small_wh[::-1], 1)), np.zeros(3)
-    for _ in range(4):
+    for share in LIGHT_SHARES:
         weighted = few.T * (weights * gain[..., 0] ** 2).ravel()
         wanted = ((theirs - veil) / gain).reshape(-1, 3)
         colours = np.linalg.solve(weighted @ few + 0.02 * np.eye(few.shape[1]), weighted @ wanted)
         ours = (few @ colours).reshape(theirs.shape).astype(np.float32)
-        gain, veil = _local_light(ours, theirs, weights)
+        gain, veil = _local_light(ours, theirs, weights, share)
         misfit = ((gain * ours + veil - theirs) ** 2).sum(axis=2)
         weights = usable / (1 + misfit / (6 * np.median(misfit[usable > 0.5]) + 30)) ** 2
     gain, veil = (np.atleast_3d(resize(field, size_wh(source))) for field in (gain, veil))
@@ -85,13 +87,15 @@ def _colour_terms(picture: Array) -> Array:
     )
 
 
-def _local_light(ours: Array, theirs: Array, weights: Array) -> tuple[Array, Array]:
-    sigma = LIGHT_SHARE * np.sqrt(weights.size)
+def _local_light(ours: Array, theirs: Array, weights: Array, share: float) -> tuple[Array, Array]:
+    sigma = share * np.sqrt(weights.size)
 
     def smooth(field: Array) -> Array:
         return np.atleast_3d(cv2.GaussianBlur(field.astype(np.float32), (0, 0), sigma))
 
-    weight = weights[..., None] + 1e-4
+    # Where nothing is to be trusted, the light is taken to be unchanged.
+    weight = weights[..., None] + LEAST_WEIGHT
+    theirs = (weights[..., None] * theirs + LEAST_WEIGHT * ours) / weight
     total = smooth(weight)
     our_mean, their_mean, square, product = (
         smooth(weight * field) / total for field in (ours, theirs, ours * ours, ours * theirs)

@@ -59,8 +59,8 @@ def scorecard(
 ) -> Scorecard:
     """Score `bundle` on the sets that were made for `candidate`, which may be the same bundle."""
     card, scenes = Scorecard(), list(read_rows(shards / "test_scenes"))
-    if of_kind(bundle.targets, "photo"):
-        method = {"": planemark(Aligner(bundle, threads=1))}
+    if sought := of_kind(bundle.targets, "photo"):
+        method = {"": planemark(Aligner(bundle, threads=1).only(sought))}
         tests = [("frozen scenes", scene_examples(scenes, of_kind(candidate.targets, "photo")))]
         tests += [
             ("labelled photos", labelled_examples(photos, bundle.targets)) for photos in labelled

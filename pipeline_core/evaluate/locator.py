@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
-from pipeline_core.align.guess import Guess, Locator
+from pipeline_core.align.guess import Guess
+from pipeline_core.align.network_locator import NetworkLocator
+from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.evaluate.examples import Example
 from pipeline_core.evaluate.metrics import Answer, Method, Results, credit, outcome
 from pipeline_core.geometry import Array
@@ -30,7 +33,7 @@ class Passes:
         return figures
 
 
-def score_locator(locator: Locator, examples: Iterable[Example]) -> Passes:
+def score_locator(locator: NetworkLocator, examples: Iterable[Example]) -> Passes:
     """Only the best guess of the first search counts."""
 
     passes = Passes(Results([]), Results([]))
@@ -44,24 +47,27 @@ def score_locator(locator: Locator, examples: Iterable[Example]) -> Passes:
     return passes
 
 
-def passes_alone(locator: Locator) -> dict[str, Method]:
-    """The same two passes as timed methods. As in the paper, they have no verdict."""
+def passes_alone(locator: NetworkLocator, keypoints: KeypointPass | None) -> dict[str, Method]:
+    """Each pass with those before it, as timed methods. As in the papers, they have no verdict."""
 
-    def first(pixels: Array, _: Example) -> list[Answer]:
-        return _answers(_first_pass(locator, Pyramid(pixels)))
-
-    def second(pixels: Array, _: Example) -> list[Answer]:
+    def method(passes: int, pixels: Array, _: Example) -> list[Answer]:
         guess = _first_pass(locator, photo := Pyramid(pixels))
-        return _answers(_second_pass(locator, photo, guess))
+        if passes > 1:
+            guess = _second_pass(locator, photo, guess)
+        if passes > 2 and keypoints and guess and guess.target.kind == "shape":
+            guess = keypoints.focus(photo, guess)
+        return _answers(guess)
 
-    return {"pass1": first, "pass2": second}
+    names = ["pass1", "pass2", *["keypoints"] * bool(keypoints)]
+    return {name: partial(method, passes) for passes, name in enumerate(names, 1)}
 
 
-def _first_pass(locator: Locator, photo: Pyramid) -> Guess | None:
-    return next(iter(next(locator.searches(photo))), None)
+def _first_pass(locator: NetworkLocator, photo: Pyramid) -> Guess | None:
+    guesses = next(locator.searches(photo)) + locator.large_shapes(photo)
+    return max(guesses, key=lambda guess: guess.support, default=None)
 
 
-def _second_pass(locator: Locator, photo: Pyramid, guess: Guess | None) -> Guess | None:
+def _second_pass(locator: NetworkLocator, photo: Pyramid, guess: Guess | None) -> Guess | None:
     return guess and next(iter(locator.focus(photo, guess)), None)
 
 

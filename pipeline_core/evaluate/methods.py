@@ -8,6 +8,7 @@ import numpy as np
 from pipeline_core.align.aligner import Aligner
 from pipeline_core.align.features import TOLERANCE_PX, FeatureKind, Features, features_in, fit_pose
 from pipeline_core.align.guess import Guess
+from pipeline_core.align.measure import Measurer
 from pipeline_core.errors import FormatError
 from pipeline_core.evaluate.examples import Example, labelled_examples
 from pipeline_core.evaluate.keypoints import TemplateAligner
@@ -17,7 +18,7 @@ from pipeline_core.geometry import Array, from_affine, project, resizing, shift,
 from pipeline_core.images import Pyramid, grey, resize, shrink_to, size_wh
 from pipeline_core.targets.labelled import LabelledSet
 from pipeline_core.targets.render import render_target
-from pipeline_core.targets.target import Target
+from pipeline_core.targets.target import Target, of_kind
 from pipeline_core.targets.template import Template
 
 PEERS: tuple[FeatureKind, ...] = ("sift", "orb")
@@ -34,8 +35,15 @@ def planemark(aligner: Aligner) -> Method:
 
 
 def beside_peers(aligner: Aligner, targets: Sequence[Target]) -> dict[str, Method]:
-    passes = passes_alone(aligner.network) if aligner.network else {}
-    return {"planemark": planemark(aligner), **passes} | {k: _peer(k, targets) for k in PEERS}
+    """With the steps of the path one by one, to show what each adds."""
+    methods, has_shapes = {"planemark": planemark(aligner)}, bool(of_kind(targets, "shape"))
+    if aligner.network:
+        methods |= passes_alone(aligner.network, aligner.measurer.keypoints if has_shapes else None)
+    if has_shapes:
+        bare = aligner.only(aligner.targets)
+        bare.measurer = Measurer(aligner.targets, aligner.measurer.thresholds, None)
+        return methods | {"without_keypoints": planemark(bare), "sift_ecc": _peer("sift", targets)}
+    return methods | {kind: _peer(kind, targets) for kind in PEERS}
 
 
 def score_labelled_set(aligner: Aligner, labelled: LabelledSet) -> dict[str, dict[str, float]]:

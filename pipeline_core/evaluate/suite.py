@@ -1,6 +1,7 @@
 """Everything that is measured of a bundle, run as users run it."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from pipeline_core.align.aligner import Aligner
@@ -68,14 +69,27 @@ def evaluate_project(project: Project, params: Evaluate) -> Evaluation:
     passes = score_locator(NetworkLocator.of(bundle), scene_examples(scenes, bundle.targets))
     evaluation = Evaluation(bundle, passes)
 
+    aligner = Aligner(bundle, threads=1)
     if photos := of_kind(bundle.targets, "photo"):
-        methods = beside_peers(Aligner(bundle, threads=1), photos)
-        evaluation.sets["photos"] = run_methods(methods, scene_examples(scenes, photos))
-        sets = labelled_sets_in(project.labelled)
-        if real := [example for s in sets for example in labelled_examples(s, bundle.targets)]:
-            augmented = augmented_examples(real, params.augmented_per_photo)
-            evaluation.sets["real"] = run_methods(methods, real)
-            evaluation.sets["real_augmented"] = run_methods(methods, augmented)
+        methods = beside_peers(aligner.only(photos), photos)
+        shown = [row for row in scenes if row.target in {None, *(photo.name for photo in photos)}]
+        evaluation.sets["photos"] = run_methods(methods, scene_examples(shown, photos))
+    if shapes := of_kind(bundle.targets, "shape"):
+        examples = islice(
+            (e for e in scene_examples(scenes, shapes) if e.truths), params.shape_scenes
+        )
+        evaluation.sets["shapes"] = run_methods(
+            beside_peers(aligner.only(shapes), shapes), examples
+        )
+    sets = labelled_sets_in(project.labelled)
+    if real := [example for s in sets for example in labelled_examples(s, bundle.targets)]:
+        named = {truth.target for example in real for truth in example.truths}
+        methods = beside_peers(
+            aligner, [target for target in bundle.targets if target.name in named]
+        )
+        evaluation.sets["real"] = run_methods(methods, real)
+        augmented = augmented_examples(real, params.augmented_per_photo)
+        evaluation.sets["real_augmented"] = run_methods(methods, augmented)
 
     if templates := [Template.of(shape) for shape in of_kind(bundle.targets, "shape")]:
         rows = list(read_rows(project.shards / "keypoints_test"))

@@ -114,19 +114,21 @@ def _assess(
     kept = ((paint / np.maximum(expected / expected.max(), 0.3) - 0.27) / 0.5).clip(0, 1)
     left = float(kept[core].mean())
     area_px = ink.sum() / view.pixel_size**2 * abs(np.linalg.det(moved[:2, :2]))
+    spill, stray = _beyond(paint, ink, 1.5 * np.maximum(DESIGN_PX, (2 * sigma_x, 2 * sigma_y)))
+    solidity = _solidity(ink > 0.5)
     measured = Paint(
-        left,
-        _spill(paint, ink, 1.5 * np.maximum(DESIGN_PX, (2 * sigma_x, 2 * sigma_y))),
-        float(np.mean(agrees & (np.abs(edges.offsets) < np.maximum(EXACT_PX, 0.6 * blur_px)))),
-        (_solidity((kept > 0.5) & (ink > 0.5)) - _solidity(ink > 0.5))
-        / (1.05 - _solidity(ink > 0.5)),
-        _correlation(paint[outline.near], expected[outline.near]),
-        float(paint[outline.near & (expected < 0.05)].mean()),
-        view.contrast,
-        view.contrast / (view.roughness + 0.01),
-        float(area_px * (left - WEAR_PRICE * (1 - left))),
-        kept,
-        view.photo_from_frame @ moved,
+        left=left,
+        spill=spill,
+        stray=stray,
+        exact=float(
+            np.mean(agrees & (np.abs(edges.offsets) < np.maximum(EXACT_PX, 0.6 * blur_px)))
+        ),
+        plainness=(_solidity((kept > 0.5) & (ink > 0.5)) - solidity) / (1.05 - solidity),
+        likeness=_correlation(paint[outline.near], expected[outline.near]),
+        clarity=view.contrast / (view.roughness + 0.01),
+        explained_px=float(area_px * (left - WEAR_PRICE * (1 - left))),
+        kept=kept,
+        photo_from_map=view.photo_from_frame @ moved,
     )
 
     centred_xy = project(
@@ -141,13 +143,14 @@ def _assess(
     )
 
 
-def _spill(paint: Array, ink: Array, slack_xy: Array) -> float:
+def _beyond(paint: Array, ink: Array, slack_xy: Array) -> tuple[float, float]:
+    """Paint outside the shape over that inside: what is joined to it, and all of it."""
     solid = cv2.morphologyEx((paint > 0.65).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2)))
     count, labels = cv2.connectedComponents(solid)
     inside = np.bincount(labels[ink > 0.5], minlength=count)[1:]
     allowed = cv2.dilate(ink, np.ones(2 * slack_xy[::-1].astype(int) + 1)) > 0.5
     outside = np.bincount(labels[~allowed], minlength=count)[1:]
-    return float(outside[inside > 0].sum() / (inside.sum() + 1))
+    return outside[inside > 0].sum() / (inside.sum() + 1), outside.sum() / (inside.sum() + 1)
 
 
 def _correlation(first: Array, second: Array) -> float:

@@ -1,0 +1,68 @@
+"""Harvesting video through the flow, and a paper's table through DVC's experiments."""
+
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+from support import TILTED, corner_error
+
+from pipeline_core.bundle import read_bundle
+from pipeline_core.geometry import project
+from pipeline_core.harvested import read_harvest
+
+pytestmark = pytest.mark.ops
+
+
+def test_a_dropped_video_is_harvested_once_and_trained_on(trained, clip):
+    shutil.copy(clip, trained.project.videos / "a visit.mp4")
+    (trained.project.videos / "broken.mov").write_text("no video")
+    first = trained.planemark("run").stderr
+    assert "broken.mov cannot be read" in first
+    assert "homonav: ran" in first
+    assert "keypoints_stage1: up to date" in first
+    assert "romoted: " in first
+
+    (pointer,) = trained.project.harvest.glob("*.dvc")
+    assert set(pq.read_table(pointer.with_suffix("") / "00000.parquet")["labels"].to_pylist()) == {
+        "model-labelled"
+    }
+    assert (pointer.with_suffix("") / "frames.jpg").is_file()
+    shape, astronaut = read_bundle(trained.project.bundle).targets
+    frames = list(read_harvest(trained.project.harvest, [astronaut]))
+    assert 1 < len(frames) < 24
+    for frame in frames:
+        found_xy = project(frame.row.image_from_target, astronaut.corners_xy)
+        assert corner_error(found_xy, (TILTED - 3 * frame.frame) * 768 / 800) < 1
+    assert not list(read_harvest(trained.project.harvest, [shape]))
+
+    before = sorted(trained.project.harvest.rglob("*"))
+    trained.planemark("harvest", trained.project.videos / "broken.mov", status=1)
+    second = trained.planemark("run").stderr
+    assert "homonav: up to date" in second
+    assert ".mp4" not in second
+    assert "broken" not in second
+    assert sorted(trained.project.harvest.rglob("*")) == before
+
+
+def test_a_table_runs_its_variants_as_experiments_and_leaves_the_project_alone(empty):
+    empty.add_examples("cat.jpg")
+    options = ["homonav", "--profile", "smoke", "--only", "fine-tuned", "-S", "homonav.width=16"]
+    assert "git add" in empty.planemark("table", *options, status=2).stderr
+    empty.commit()
+    assert (
+        "Did you mean steps?"
+        in empty.planemark("table", *options, "-S", "homonav.step=9", status=2).stderr
+    )
+    table = (empty.root / "experiments.yaml").read_text()
+    (empty.root / "experiments.yaml").write_text(table.replace("steps: 500", "steps: 2"))
+    printed = empty.planemark("table", *options).stdout
+    assert [line.split("|")[1].strip() for line in printed.splitlines()[2:4]] == [
+        "fine-tuned",
+        "SIFT",
+    ]
+    assert (empty.root / "tables/homonav-smoke.md").read_text() == printed
+    (run,) = empty.history.find(stage="homonav")
+    assert (run.data.params["homonav.head"], run.data.params["homonav.width"]) == ("grid", "16")
+    assert "specialist0.loss" in run.data.metrics
+    assert empty.params.homonav.head == "dense"
+    assert not empty.project.bundle.exists()
