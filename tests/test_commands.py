@@ -81,7 +81,7 @@ def test_evaluate_scores_a_labelled_set_beside_the_peers(empty, photos):
         (["add", ASTRONAUT, "--box", "0,0,60"], "box"),
         (["add", "missing.jpg"], "missing.jpg cannot be read"),
         (["init", "."], "exists already"),
-        (["align", ASTRONAUT], "no photo target"),
+        (["align", ASTRONAUT], "no target to look for"),
         (["align", ASTRONAUT, "--model", "nowhere"], "nowhere is not a model"),
         (["run", "--profile", "quik"], "Did you mean quick"),
         (["schedule", "--cron", "nightly"], "not a cron line"),

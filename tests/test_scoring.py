@@ -44,7 +44,7 @@ def test_a_target_that_a_set_does_not_list_is_not_wrong_in_its_photos(astronaut,
 def test_the_diagonal_error_is_the_same_distance_over_the_photos_diagonal():
     example = Example("", None, [Truth("a", SQUARE)])
     results = Results([outcome(example, [Answer("a", SQUARE + np.array([3, 4]))], (300, 400))])
-    assert (results.errors("size"), results.errors("diag")) == pytest.approx(([10], [2]))
+    assert [*results.errors("size"), *results.errors("diag")] == pytest.approx([10, 2])
 
 
 def test_are_is_the_squared_error_inside_the_warped_mask():

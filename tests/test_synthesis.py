@@ -3,16 +3,19 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
+from support import TILTED, pasted
 
 from pipeline_core import shards
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.refine import TextureRefiner
 from pipeline_core.errors import FormatError
 from pipeline_core.files import fingerprint
-from pipeline_core.geometry import project
-from pipeline_core.images import Pyramid, grey
-from pipeline_core.learn.homonav.views import ViewSynthesizer
-from pipeline_core.shards import read_rows
+from pipeline_core.geometry import homography_between, project
+from pipeline_core.harvested import Harvested
+from pipeline_core.images import Pyramid, encode, grey
+from pipeline_core.learn.homonav.real_views import RealViews
+from pipeline_core.learn.homonav.views import Grounds, ViewSynthesizer
+from pipeline_core.shards import Row, read_rows
 from pipeline_core.synthesis.sets import Synthesizer
 from pipeline_core.targets.template import Template
 
@@ -91,11 +94,23 @@ def test_a_damaged_or_newer_shard_is_refused_by_name(sets, tmp_path):
         list(read_rows(tmp_path))
 
 
-def test_a_views_labels_name_the_point_that_each_cell_shows(params, astronaut):
+@pytest.mark.parametrize("is_harvested", [False, True])
+def test_a_views_labels_name_the_point_that_each_cell_shows(params, astronaut, is_harvested):
     views = params.homonav.views.model_copy(update={"size": (0.8, 1.2), "occlusion": 0})
     grounds = np.full((1, 256, 256, 3), 128, np.uint8)
-    synthesizer = ViewSynthesizer([astronaut], grounds, 160, views, torch.device("cpu"))
-    batch = synthesizer.batch(np.random.default_rng(0), 12)
+    homonav = params.homonav.model_copy(update={"views": views, "input_side": 160})
+    synthesizer = ViewSynthesizer(
+        [astronaut], Grounds(grounds, grounds), homonav, torch.device("cpu")
+    )
+    batch = synthesizer.batch(np.random.default_rng(0), synthesizer.layouts(), 12)
+    if is_harvested:
+        row = Row(
+            encode(pasted(astronaut.image, TILTED)),
+            "astronaut",
+            homography_between(astronaut.corners_xy, TILTED),
+        )
+        real = RealViews([Harvested(row, "", 0, 0)], [astronaut], (160, 160), torch.device("cpu"))
+        batch = real.batch(np.random.default_rng(0), 12, 0)
     seen_grey = torch.nn.functional.avg_pool2d(batch.images.mean(1), 8).numpy()
     reference, correlations = cv2.blur(grey(astronaut.image), (24, 24)), []
     for cells, target, unit_xy in zip(

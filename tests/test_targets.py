@@ -24,9 +24,9 @@ def svg(folder, body):
     return Source(folder / "drawn.svg", "drawn")
 
 
-def test_the_examples_are_five_shapes_and_three_photos():
+def test_the_examples_are_thirteen_shapes_and_three_photos():
     targets = render_folder(REPOSITORY / "targets", 256)
-    assert [target.kind for target in targets] == ["shape"] * 5 + ["photo"] * 3
+    assert [target.kind for target in targets] == ["shape"] * 5 + ["photo"] * 3 + ["shape"] * 8
 
 
 def test_a_box_is_cut_pixel_for_pixel():

@@ -45,17 +45,14 @@ def outdoors(rng: np.random.Generator, images: Tensor) -> Tensor:
     """Hard shadows over paint and ground alike, and the blur of a shrunk or magnified view."""
     count = len(images)
 
-    def drawn(values: Array) -> Tensor:
-        return images.new_tensor(values).view(count, 1, *values.shape[1:] or (1, 1))
-
-    field = functional.interpolate(
-        drawn(rng.standard_normal((count, 8, 8))), images.shape[2:], mode="bicubic"
-    )
-    images = images * (
-        1 - drawn(rng.uniform(-0.2, 0.5, count).clip(0)) * (5 * field - 2).clamp_(0, 1)
-    )
-    soft = functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
-    return torch.lerp(images, soft, drawn(rng.uniform(-0.3, 1, count).clip(0)))
+    field = images.new_tensor(rng.standard_normal((count, 1, 8, 8)))
+    depth = images.new_tensor(rng.uniform(-0.2, 0.5, (count, 1, 1, 1)).clip(0))
+    shade = 1 - depth * (5 * functional.interpolate(field, 64, mode="bicubic") - 2).clamp_(0, 1)
+    images = images * functional.interpolate(shade, images.shape[2:], mode="bilinear")
+    softness = rng.uniform(-0.3, 1, count).clip(0).repeat(3)[:, None, None, None]
+    kernels = images.new_tensor(softness / 9 + (1 - softness) * np.pad([[1]], 1))
+    padded = functional.pad(images.flatten(0, 1)[None], (1, 1, 1, 1), "replicate")
+    return functional.conv2d(padded, kernels, groups=3 * count).view(images.shape)
 
 
 def relight(rng: np.random.Generator, images: Tensor) -> Tensor:
