@@ -11,7 +11,7 @@ import numpy as np
 from pipeline_core.align.alignment import Alignment, without_overlaps
 from pipeline_core.align.features import FeatureLocator
 from pipeline_core.align.guess import Guess, Locator, is_same_object
-from pipeline_core.align.measure import Measurer, is_settled
+from pipeline_core.align.measure import Measurer, is_settled, leaves_nothing
 from pipeline_core.align.network_locator import NetworkLocator
 from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.align.votes import STRONG_SUPPORT
@@ -140,7 +140,7 @@ class Aligner:
     def _is_open(self, guess: Guess, found: list[Alignment]) -> bool:
         """Whether the guess is of a wanted target, in a place not yet accounted for."""
         return guess.target in self.targets and not any(
-            (is_settled(answer) or answer.pose.target is guess.target)
+            (leaves_nothing(answer) or answer.pose.target is guess.target)
             and is_same_object(answer.pose, guess)
             for answer in _aligned(found)
         )

@@ -22,7 +22,7 @@ from pipeline_core.targets.target import Target, of_kind
 # An answer with this much agreement needs no other start or name tried in its place.
 SETTLED = 0.75
 MOST_SETTLED_SPILL = 0.03
-WHOLE, MOST_STRAY = 0.95, 0.02
+WHOLE, MOST_STRAY = 0.9, 0.02
 NETWORK_NAMES, SILHOUETTE_NAMES = 2, 3
 GROWTH, LEAN, SLENDER = 0.14, 0.06, 3
 LEAST_EXACT_SHARE, SLENDER_EXACT = 0.85, 0.6
@@ -37,13 +37,16 @@ def is_settled(answer: Alignment) -> bool:
     return answer.verdict == "aligned" and answer.agreement > SETTLED and spill < MOST_SETTLED_SPILL
 
 
-def _leaves_nothing(answer: Alignment) -> bool:
+def leaves_nothing(answer: Alignment) -> bool:
     """Whether there is no paint beside a shape that another pose or name might explain."""
     paint = answer.fit.paint
-    if paint is None or answer.pose.support < 1:
+    if paint is None:
         return is_settled(answer)
     is_loose = paint.exact < LEAST_EXACT_SHARE * answer.agreement
-    return is_settled(answer) and (paint.left > WHOLE or not (is_loose or paint.stray > MOST_STRAY))
+    is_whole = (
+        answer.verdict == "aligned" and paint.likeness > WHOLE and paint.spill < MOST_SETTLED_SPILL
+    )
+    return is_whole or (is_settled(answer) and not is_loose and paint.stray <= MOST_STRAY)
 
 
 def _nudges(shape: Target) -> list[Array]:
@@ -82,7 +85,7 @@ class Measurer:
         for start in starts:
             if self.wants(start.target) and (answer := self.measure(photo, start)):
                 answers.append(answer)
-                if _leaves_nothing(answer):
+                if leaves_nothing(answer):
                     break
         if not answers:
             return None
@@ -126,7 +129,7 @@ class Measurer:
 
     def _regrown(self, photo: Pyramid, answer: Alignment) -> Alignment:
         """A fit may stop at a gap in worn paint. Nudge it each way, and let it settle."""
-        if _leaves_nothing(answer) or answer.pose.support < self.thresholds.least_worn_support:
+        if leaves_nothing(answer) or answer.pose.support < self.thresholds.least_worn_support:
             return answer
         shape, tried = answer.pose.target, [answer]
         for nudge in _nudges(shape):
@@ -144,7 +147,9 @@ class Measurer:
         if (paint := best.fit.paint) and max(shape.aspect, 1 / shape.aspect) > SLENDER:
             # Only its ends fix a slender shape's length, and paint that is left over may be one.
             is_open |= paint.stray > 2 * MOST_STRAY and paint.exact < SLENDER_EXACT
-        reason = best.reason or ("wear leaves its ends in doubt" if is_open else None)
+        # Whole paint of another design is in no doubt, but keeps the wider error bar.
+        is_worn = paint is not None and paint.likeness < WHOLE
+        reason = best.reason or ("wear leaves its ends in doubt" if is_open and is_worn else None)
         return replace(best, error_px=max(best.error_px, spread_px), reason=reason)
 
     def _among_look_alikes(self, photo: Pyramid, answer: Alignment) -> Alignment:

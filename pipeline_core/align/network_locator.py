@@ -77,8 +77,7 @@ class NetworkLocator:
         scale, top = ROAD_SIDE * np.sqrt(0.75 / np.prod(photo.wh)), ROAD_TOP * photo.wh[1]
         photo_from_image, wh = self._frame(photo, top, scale, DASHCAM_STRETCH * scale)
         votes = self._reader(*self._network(photo.view(photo_from_image, wh)))
-        is_shape = np.array([target.kind == "shape" for target in self._targets])
-        seeds_xy = project(photo_from_image, votes.image_xy[is_shape[votes.target]].reshape(-1, 2))
+        seeds_xy = project(photo_from_image, votes.image_xy.reshape(-1, 2))
         guesses = self._guesses(votes, photo_from_image, wh, SEARCH_PATIENCE)
         return (
             list(filter(None, self._road_blobs.guesses(photo, top, seeds_xy))),

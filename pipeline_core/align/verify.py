@@ -26,7 +26,8 @@ def judge(fit: Fit, photo: Pyramid, thresholds: Thresholds) -> Alignment | None:
         if reason == PLAIN_STROKE or (reason and not _is_worth_a_look(fit, fit.paint, thresholds)):
             return None
         # A shape must also account for the paint: a straight arrow fits inside a combined one.
-        score = fit.agreement - min(fit.paint.spill, 0.3) + 0.8 * np.log(fit.paint.explained_px)
+        score = fit.agreement - min(fit.paint.spill, 0.3) + 0.5 * np.log(fit.paint.explained_px)
+        score += fit.paint.likeness
     else:
         if fit.agreement < thresholds.least_agreement_to_report:
             return None

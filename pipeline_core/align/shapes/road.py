@@ -23,7 +23,7 @@ LOOKED_AT_WIDTH = 800
 # In pixels at that width. No stroke is wider than the first.
 GROUND_SPAN = 121
 LEAST_AREA, LEAST_HEIGHT = 80, 7
-SEED_REACH_XY = np.mgrid[-4:5:4, -2:3:2].reshape(2, -1).T
+SEED_REACH_XY = np.mgrid[-6:7:3, -3:4:3].reshape(2, -1).T
 LEAST_RISE = 0.1
 
 
