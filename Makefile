@@ -22,6 +22,7 @@ lint: $(VENV)/installed
 
 bench: $(VENV)/installed
 	$(VENV)/bin/python benchmarks/overhead.py
+	PYTHONPATH=tests $(VENV)/bin/python benchmarks/navigation.py
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from pipeline_core.console import say
+from pipeline_core.errors import ImageError
 from pipeline_core.project import Project
 from planemark.photo_commands import Json, Model, Reference, Threads
 from planemark.project_commands import Box
@@ -30,7 +31,11 @@ def track(
     from planemark.models import open_aligner
 
     tracker = Tracker(open_aligner(model, reference, box, threads))
-    track_source(tracker, video, Listing(sys.stdout, "json" if as_json else "text"), out)
+    try:
+        track_source(tracker, video, Listing(sys.stdout, "json" if as_json else "text"), out)
+    except ImageError as error:
+        say(f"planemark: {error}")
+        raise Exit(1) from error
 
 
 def guide(

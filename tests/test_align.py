@@ -12,6 +12,7 @@ from pipeline_core.align.measure import Measurer
 from pipeline_core.align.quality import weaknesses
 from pipeline_core.align.reasons import why_absent, why_little_matches
 from pipeline_core.align.refine import TextureRefiner
+from pipeline_core.align.symmetry import symmetries
 from pipeline_core.align.verify import judge
 from pipeline_core.align.votes import Votes
 from pipeline_core.bundle import Thresholds
@@ -213,3 +214,18 @@ def test_reasons_say_what_to_do(astronaut):
 def test_the_error_scale_follows_many_scenes_and_hardly_a_few():
     assert error_scale(list(np.linspace(0, 2, 9001))) == pytest.approx(1.8, abs=0.02)
     assert error_scale([3.0] * 4) == pytest.approx(1.04, abs=0.01)
+
+
+def test_a_small_detail_overrules_a_near_symmetry(tmp_path, astronaut):
+    picture = np.vstack([astronaut.image[:256], astronaut.image[255::-1, ::-1]])
+    picture[20:110, 20:110] = (
+        picture[20:110, 20:110] // 4 * 3 + astronaut.image[300:390, 200:290] // 4
+    )
+    picture[380:470, 30:120] = cv2.GaussianBlur(picture[380:470, 30:120], (0, 0), 5)
+    Image.fromarray(picture).save(tmp_path / "a.png")
+    target, true_xy = render_target(Source(tmp_path / "a.png", "a")), np.roll(TILTED, 2, axis=0)
+    assert len(symmetries(target)) == 2
+    found = Measurer([target], Thresholds(), None).settle(
+        Pyramid(pasted(picture, true_xy)), [guess_at(target, true_xy)]
+    )
+    assert corner_error(found.corners, true_xy) < 0.5

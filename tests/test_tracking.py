@@ -84,11 +84,13 @@ def test_the_command_writes_lines_and_both_videos(empty, clip):
     assert np.abs(fronts[0] - fronts[-1]).mean() < 6
 
 
-def test_a_video_without_the_target_changes_nothing(empty, clip):
+def test_a_broken_video_or_one_without_the_target_changes_nothing(empty, clip):
     done = empty.planemark(
         "track", clip, "--reference", REPOSITORY / "targets/cat.jpg", "--out", "out"
     )
     assert "No target is in any of the 24 frames" in done.stderr
+    (empty.root / "cut.mp4").write_bytes(clip.read_bytes()[:9000])
+    empty.planemark("track", "cut.mp4", "--reference", ASTRONAUT, "--out", "out", status=1)
     assert not (empty.root / "out").exists()
 
 

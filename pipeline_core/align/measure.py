@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,23 +12,24 @@ from pipeline_core.align.refine import TextureRefiner
 from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.align.shapes.paint import PaintView
 from pipeline_core.align.shapes.refine import refine_outline
+from pipeline_core.align.shapes.restarts import MOST_STRAY, WHOLE, best_restart
 from pipeline_core.align.shapes.silhouettes import Silhouettes
 from pipeline_core.align.symmetry import most_upright
 from pipeline_core.align.verify import judge
 from pipeline_core.bundle import Thresholds
-from pipeline_core.geometry import UNIT_CORNERS, Array, edge_lengths, homography_between, project
+from pipeline_core.geometry import homography_between
 from pipeline_core.images import Pyramid
 from pipeline_core.targets.target import Target, of_kind
 
 # An answer with this much agreement needs no other start or name tried in its place.
 SETTLED = 0.75
 MOST_SETTLED_SPILL = 0.03
-WHOLE, MOST_STRAY = 0.9, 0.02
+# Of the outline that agrees, this share must do so exactly.
+LEAST_EXACT_SHARE = 0.85
+# How many names are tried for one shape.
 NETWORK_NAMES, SILHOUETTE_NAMES = 2, 3
-GROWTH, LEAN, SLENDER = 0.14, 0.06, 3
-LEAST_EXACT_SHARE, SLENDER_EXACT = 0.85, 0.6
-# Poses whose scores are this close must agree to this share of the length.
-AS_GOOD, MOST_SPREAD = 0.08, 0.03
+# Turned poses whose agreements are this close are both true.
+ALIKE = {"photo": 0.005, "shape": 0.04}
 # Look-alikes whose scores are this close have not been told apart.
 LEAST_LEAD = 0.02
 
@@ -47,21 +49,6 @@ def leaves_nothing(answer: Alignment) -> bool:
         answer.verdict == "aligned" and paint.likeness > WHOLE and paint.spill < MOST_SETTLED_SPILL
     )
     return is_whole or (is_settled(answer) and not is_loose and paint.stray <= MOST_STRAY)
-
-
-def _nudges(shape: Target) -> list[Array]:
-    """Moves of the corners in the unit square, for what a worn outline leaves open: how far each
-    end goes, and where perspective puts the middle."""
-    nudges = []
-    for axis, length, width in ((1, *shape.wh[::-1]), (0, *shape.wh)):
-        if width < SLENDER * length:
-            outward = 2 * UNIT_CORNERS - 1
-            along, across = np.eye(2)[[axis, 1 - axis]]
-            nudges += [
-                sign * LEAN * outward.prod(axis=1, keepdims=True) * across for sign in (1, -1)
-            ]
-            nudges += [GROWTH * along * (outward + end) / 2 for end in (1, -1)]
-    return nudges
 
 
 class Measurer:
@@ -90,15 +77,12 @@ class Measurer:
         if not answers:
             return None
         best = max(answers, key=lambda answer: answer.score)
-        best = (
-            self._regrown(photo, best) if best.fit.paint else self._among_look_alikes(photo, best)
-        )
-        target = best.pose.target
-        on_target_xy = (
-            self.keypoints.on_target(target) if self.keypoints and best.fit.paint else None
-        )
-        fit = replace(best.fit, pose=most_upright(best.pose))
-        return replace(best, fit=fit, keypoints_on_target=on_target_xy)
+        if best.fit.paint is None:
+            return self._upright(photo, self._among_look_alikes(photo, best))
+        if not leaves_nothing(best) and best.pose.support >= self.thresholds.least_worn_support:
+            best = best_restart(best, partial(self.measure, photo))
+        keypoints_xy = self.keypoints.on_target(best.pose.target) if self.keypoints else None
+        return replace(self._upright(photo, best), keypoints_on_target=keypoints_xy)
 
     def wants(self, target: Target) -> bool:
         return self._wanted.get(target.name) is target
@@ -127,30 +111,18 @@ class Measurer:
             yield moved
         yield guess
 
-    def _regrown(self, photo: Pyramid, answer: Alignment) -> Alignment:
-        """A fit may stop at a gap in worn paint. Nudge it each way, and let it settle."""
-        if leaves_nothing(answer) or answer.pose.support < self.thresholds.least_worn_support:
+    def _upright(self, photo: Pyramid, answer: Alignment) -> Alignment:
+        """Measured once more, since a small detail may break a symmetry that seemed to hold."""
+        turned = most_upright(answer.pose)
+        if np.allclose(turned.corners_xy, answer.corners):
             return answer
-        shape, tried = answer.pose.target, [answer]
-        for nudge in _nudges(shape):
-            moved_xy = project(shape.target_from_unit, UNIT_CORNERS + nudge)
-            nudged = answer.pose.photo_from_target @ homography_between(shape.corners_xy, moved_xy)
-            start = Guess(shape, nudged, answer.pose.support)
-            tried += filter(None, [self.measure(photo, start) if start.is_plausible else None])
-        best = max(tried, key=lambda one: one.score + LEAST_LEAD * (one is answer))
-        spread_px = max(
-            np.hypot(*(one.corners - best.corners).T).mean()
-            for one in tried
-            if one.score > best.score - AS_GOOD
+        other = self.measure(photo, turned)
+        is_alike = (
+            other
+            and other.agreement > answer.agreement - ALIKE[answer.pose.target.kind]
+            and other.reason in (None, answer.reason)
         )
-        is_open = spread_px > MOST_SPREAD * edge_lengths(best.corners).max()
-        if (paint := best.fit.paint) and max(shape.aspect, 1 / shape.aspect) > SLENDER:
-            # Only its ends fix a slender shape's length, and paint that is left over may be one.
-            is_open |= paint.stray > 2 * MOST_STRAY and paint.exact < SLENDER_EXACT
-        # Whole paint of another design is in no doubt, but keeps the wider error bar.
-        is_worn = paint is not None and paint.likeness < WHOLE
-        reason = best.reason or ("wear leaves its ends in doubt" if is_open and is_worn else None)
-        return replace(best, error_px=max(best.error_px, spread_px), reason=reason)
+        return other if other and is_alike else answer
 
     def _among_look_alikes(self, photo: Pyramid, answer: Alignment) -> Alignment:
         names = self.thresholds.look_alikes.get(answer.target, [])

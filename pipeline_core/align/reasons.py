@@ -1,11 +1,14 @@
 """Why a photo gave no sure answer, in words that say what to do about it."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
 from pipeline_core.align.guess import Guess
 from pipeline_core.geometry import Array, extent, resizing
 from pipeline_core.images import Pyramid, grey, resize, scaled_wh
+from pipeline_core.targets.target import Target
 
 SMALL_PX = 64
 LOOKED_AT_PX = 128
@@ -29,7 +32,12 @@ def beside_reference(pose: Guess, photo: Pyramid, size_px: float) -> tuple[Array
     target = pose.target
     wh = scaled_wh(target.wh, size_px / extent(target.corners_xy))
     seen = photo.view(pose.photo_from_target @ resizing(wh, target.wh), wh)
-    return grey(seen), grey(resize(target.image, wh))
+    return grey(seen), _reference(target, wh)
+
+
+@lru_cache(maxsize=16)
+def _reference(target: Target, wh: tuple[int, int]) -> Array:
+    return grey(resize(target.image, wh))
 
 
 def glare_share(seen: Array, reference: Array) -> float:

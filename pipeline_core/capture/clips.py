@@ -29,8 +29,8 @@ class _NothingFoundError(Exception):
     """Unwinds the writers, so that no file of theirs appears."""
 
 
-def track_source(tracker: Tracker, source: Path, listing: Listing, out: Path | None) -> bool:
-    """`source` is a file or a camera's number. Returns whether a target was ever aligned."""
+def track_source(tracker: Tracker, source: Path, listing: Listing, out: Path | None) -> None:
+    """`source` is a file or a camera's number."""
     is_camera = str(source).isdecimal() and not source.exists()
     if out and source.resolve() in [(out / name).resolve() for name in (OVERLAY, RECTIFIED)]:
         raise ImageError(f"{source} lies where --out would write. Give another --out folder.")
@@ -54,9 +54,8 @@ def track_source(tracker: Tracker, source: Path, listing: Listing, out: Path | N
                 raise _NothingFoundError
     except _NothingFoundError:
         say(f"No target is in any of the {total} frames of {source}. Nothing was written.")
-        return False
-    say(f"Aligned in {aligned} of {total} frames.")
-    return True
+    else:
+        say(f"Aligned in {aligned} of {total} frames.")
 
 
 def _tracked(tracker: Tracker, source: Path, frame: Frame) -> PhotoResult:

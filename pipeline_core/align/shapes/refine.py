@@ -114,7 +114,10 @@ def _assess(
     kept = ((paint / np.maximum(expected / expected.max(), 0.3) - 0.27) / 0.5).clip(0, 1)
     left = float(kept[core].mean())
     area_px = ink.sum() / view.pixel_size**2 * abs(np.linalg.det(moved[:2, :2]))
-    spill, stray = _beyond(paint, ink, 1.5 * np.maximum(DESIGN_PX, (2 * sigma_x, 2 * sigma_y)))
+    met_xy = outline.points_xy[agrees] + outline.normals_xy[agrees]
+    spill, stray = _beyond(
+        paint, ink, met_xy, 1.5 * np.maximum(DESIGN_PX, (2 * sigma_x, 2 * sigma_y))
+    )
     solidity = _solidity(ink > 0.5)
     measured = Paint(
         left=left,
@@ -143,10 +146,15 @@ def _assess(
     )
 
 
-def _beyond(paint: Array, ink: Array, slack_xy: Array) -> tuple[float, float]:
+def _beyond(paint: Array, ink: Array, met_xy: Array, slack_xy: Array) -> tuple[float, float]:
     """Paint outside the shape over that inside: what is joined to it, and all of it."""
     solid = cv2.morphologyEx((paint > 0.65).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2)))
-    count, labels = cv2.connectedComponents(solid)
+    # Sunlit ground can pass for paint, but an edge parts it from the shape.
+    parted = np.zeros_like(solid)
+    parted[*met_xy.round().astype(int).T[::-1]] = 1
+    count, labels = cv2.connectedComponents(
+        solid & ~(cv2.dilate(parted, np.ones((5, 5))) & (ink < 0.5))
+    )
     inside = np.bincount(labels[ink > 0.5], minlength=count)[1:]
     allowed = cv2.dilate(ink, np.ones(2 * slack_xy[::-1].astype(int) + 1)) > 0.5
     outside = np.bincount(labels[~allowed], minlength=count)[1:]
