@@ -58,6 +58,5 @@ if __name__ == "__main__":
     for aligner in aligners:
         clips(aligner)
     distances, frames = np.array([guided(aligners[seed % 2], seed) for seed in range(100)]).T
-    print(
-        f"{np.sum(distances < 0.02)} of 100 captured within 2%, after {np.median(frames):.0f} frames"
-    )
+    captured = np.sum(distances < 0.02)
+    print(f"{captured} of 100 captured within 2%, after {np.median(frames):.0f} frames")

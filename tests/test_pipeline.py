@@ -49,7 +49,7 @@ def test_every_stage_is_in_mlflow_under_one_pipeline_run(smoke):
         assert history.client.list_artifacts(run.info.run_id)
     homonav = runs["homonav"]
     assert homonav.data.params["homonav.steps"] == "20"
-    assert len(history.client.get_metric_history(homonav.info.run_id, "loss")) == 2
+    assert len(history.client.get_metric_history(homonav.info.run_id, "loss")) == 3
     shards = "data/shards/backgrounds"
     assert homonav.data.tags[f"in.{shards}"] == runs["synthesize"].data.tags[f"out.{shards}"]
 

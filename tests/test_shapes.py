@@ -101,7 +101,8 @@ def test_a_dashcams_flat_view_tells_mirror_twins_apart(shapes, name):
 
 
 def test_a_symmetric_shape_has_one_pose(tmp_path):
-    svg = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 12"><path d="M0 0H6V8H9V12H3V4H0Z"/></svg>'
+    path = '<path d="M0 0H6V8H9V12H3V4H0Z"/>'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 12">{path}</svg>'
     (tmp_path / "z.svg").write_text(svg)
     shape = render_target(Source(tmp_path / "z.svg", "z"))
     photo, _ = painted(shape, FROM_ABOVE)

@@ -11,6 +11,7 @@ from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.fit import Session
 from pipeline_core.learn.common.weights import Start, save_weights
 from pipeline_core.learn.homonav.training import HomoNavTraining, new_homonav
+from pipeline_core.learn.keypoints import heads
 from pipeline_core.learn.keypoints import network as keypoint_network
 from pipeline_core.learn.keypoints.network import KeypointNet
 from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
@@ -45,7 +46,8 @@ def test_training_lowers_the_keypoints_held_out_error(params, sets, arrow):
 
 
 def test_coordinates_stay_in_full_precision_under_autocast(monkeypatch):
-    monkeypatch.setattr(keypoint_network, "mixed_precision", lambda _: torch.autocast("cpu"))
+    for module in (keypoint_network, heads):
+        monkeypatch.setattr(module, "mixed_precision", lambda _: torch.autocast("cpu"))
     full = load_params(REPOSITORY / "params.yaml", "full").keypoints_stage1
     keypoints = KeypointNet(full, 1)(
         torch.zeros(2, 64, 64, dtype=torch.uint8), torch.tensor([0, 0])
