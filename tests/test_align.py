@@ -229,3 +229,15 @@ def test_a_small_detail_overrules_a_near_symmetry(tmp_path, astronaut):
         Pyramid(pasted(picture, true_xy)), [guess_at(target, true_xy)]
     )
     assert corner_error(found.corners, true_xy) < 0.5
+
+
+def test_the_reflection_of_a_balanced_design_is_not_aligned(tmp_path, astronaut):
+    picture = np.hstack([astronaut.image[:, :256], astronaut.image[:, 255::-1]])
+    picture[340:] = astronaut.image[340:]
+    Image.fromarray(picture).save(tmp_path / "a.png")
+    target = render_target(Source(tmp_path / "a.png", "a"))
+    photos = (Pyramid(pasted(shown, TILTED)) for shown in (picture, picture[:, ::-1].copy()))
+    found = [
+        Measurer([target], Thresholds(), None).settle(p, [guess_at(target, TILTED)]) for p in photos
+    ]
+    assert [answer.reason for answer in found] == [None, "it is a mirror image"]

@@ -108,7 +108,8 @@ def listed(tmp_path):
         lambda text: (
             "sep=;\n" + text.replace(",", ";").replace(".", ",").replace(",png", ".png")
         ).encode(),
-        lambda text: text.replace(",", ", ").replace("imageA", "ImageA").encode(),
+        lambda text: text.replace(",", ", ").replace("imageA", "Image A").encode(),
+        lambda text: f"My pairs\n\n{text}".encode(),
     ],
 )
 def test_pairs_read_alike_however_they_were_saved(listed, resave):

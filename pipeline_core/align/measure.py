@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+import cv2
 import numpy as np
 
 from pipeline_core.align.alignment import Alignment
@@ -14,10 +15,10 @@ from pipeline_core.align.shapes.paint import PaintView
 from pipeline_core.align.shapes.refine import refine_outline
 from pipeline_core.align.shapes.restarts import MOST_STRAY, WHOLE, best_restart
 from pipeline_core.align.shapes.silhouettes import Silhouettes
-from pipeline_core.align.symmetry import most_upright
+from pipeline_core.align.symmetry import mirrorings, most_upright
 from pipeline_core.align.verify import judge
 from pipeline_core.bundle import Thresholds
-from pipeline_core.geometry import homography_between
+from pipeline_core.geometry import homography_between, shift, stretch
 from pipeline_core.images import Pyramid
 from pipeline_core.targets.target import Target, of_kind
 
@@ -78,7 +79,7 @@ class Measurer:
             return None
         best = max(answers, key=lambda answer: answer.score)
         if best.fit.paint is None:
-            return self._upright(photo, self._among_look_alikes(photo, best))
+            return self._upright(photo, self._unless_mirrored(self._among_look_alikes(photo, best)))
         if not leaves_nothing(best) and best.pose.support >= self.thresholds.least_worn_support:
             best = best_restart(best, partial(self.measure, photo))
         keypoints_xy = self.keypoints.on_target(best.pose.target) if self.keypoints else None
@@ -123,6 +124,19 @@ class Measurer:
             and other.reason in (None, answer.reason)
         )
         return other if other and is_alike else answer
+
+    def _unless_mirrored(self, answer: Alignment) -> Alignment:
+        """The reflection of a balanced design matches it in part."""
+        if answer.reason or is_settled(answer):
+            return answer
+        pose, photo = answer.pose, answer.photo
+        flipped = shift(photo.wh[0] - 1, 0) @ stretch(-1, 1) @ pose.photo_from_target
+        for flip in mirrorings(pose.target):
+            guess = Guess(pose.target, flipped @ flip, pose.support)
+            fit = self._refiner.refine(Pyramid(cv2.flip(photo.pixels, 1)), guess)
+            if fit and fit.agreement > answer.agreement + LEAST_LEAD:
+                return replace(answer, reason="it is a mirror image")
+        return answer
 
     def _among_look_alikes(self, photo: Pyramid, answer: Alignment) -> Alignment:
         names = self.thresholds.look_alikes.get(answer.target, [])

@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 
 from pipeline_core.align.guess import Guess
-from pipeline_core.geometry import Array, from_affine, resizing
-from pipeline_core.images import grey, shrink_to, size_wh
+from pipeline_core.geometry import Array, from_affine, resizing, shift, stretch
+from pipeline_core.images import grey, resize, shrink_to, size_wh
 from pipeline_core.targets.target import Target
 
 ORDERS = (12, 8, 6, 5, 4, 3, 2)
 LEAST_CORRELATION = 0.96
+SOMEWHAT_ALIKE = 0.3
 
 
 @lru_cache(maxsize=1024)
@@ -38,6 +39,19 @@ def symmetries(target: Target) -> list[Array]:
         @ from_affine(turned(360 * step / order))
         @ small_from_target
         for step in range(order)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def mirrorings(target: Target) -> list[Array]:
+    """The flips that leave a photo target somewhat as it is, in its own pixels."""
+    small, (width, height) = resize(grey(target.image), (24, 24)), target.wh
+    flips = {1: shift(width - 1, 0) @ stretch(-1, 1), 0: shift(0, height - 1) @ stretch(1, -1)}
+    return [
+        flip
+        for axis, flip in flips.items()
+        if cv2.matchTemplate(small, cv2.flip(small, axis), cv2.TM_CCOEFF_NORMED)[0, 0]
+        > SOMEWHAT_ALIKE
     ]
 
 

@@ -27,13 +27,15 @@ class LabelledPair:
 
 
 def read_pairs(path: Path) -> list[LabelledPair]:
-    # Excel may put a line such as "sep=;" first.
-    text = re.sub(r"\Asep=.\s*", "", read_text(path).lstrip())
+    # A title, or Excel's "sep=;", may come before the header.
+    lines = read_text(path).splitlines(keepends=True)
+    skipped = next((n for n, line in enumerate(lines) if "imagea" in _plain(line)), 0)
+    text = "".join(lines[skipped:])
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
-        header = [name.strip().lower() for name in next(reader, [])]
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        header = [_plain(name) for name in next(reader, [])]
+        rows = [(skipped + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise FormatError(f"{path}, line {reader.line_num}: {error}. Save it as CSV.") from error
     numbers = sorted({found[1] for name in header if (found := KEYPOINT_COLUMN.fullmatch(name))})
@@ -49,10 +51,17 @@ def read_pairs(path: Path) -> list[LabelledPair]:
             raise FormatError(f"{path}, line {line} has more cells than the first. Quote commas.")
         if any(row):
             cells = dict(zip(header, row, strict=False))
+            # Where commas part the cells, one inside a number is no decimal mark.
+            for column in filter(KEYPOINT_COLUMN.fullmatch, cells if delimiter != "," else []):
+                cells[column] = cells[column].replace(",", ".")
             pairs.append(_pair(cells, numbers, path.parent, f"{path}, line {line}"))
     if not pairs:
         raise FormatError(f"{path} lists no pair. Add a line for each.")
     return pairs
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
 
 
 def _pair(cells: dict[str, str], numbers: list[str], folder: Path, place: str) -> LabelledPair:
@@ -64,7 +73,7 @@ def _pair(cells: dict[str, str], numbers: list[str], folder: Path, place: str) -
 
     def coordinate(column: str) -> float:
         try:
-            return float(cells.get(column, "").replace(",", ".") or "nan")
+            return float(cells.get(column, "") or "nan")
         except ValueError as error:
             raise FormatError(f"{place}: {column} is {cells[column]!r}. Give a number.") from error
 
