@@ -69,8 +69,9 @@ class Measurer:
 
     def settle(self, photo: Pyramid, starts: Iterable[Guess]) -> Alignment | None:
         """The best account of one object, from starts that are tried until one settles it."""
-        answers = []
+        answers, is_close = [], True
         for start in starts:
+            is_close &= start.is_close
             if self.wants(start.target) and (answer := self.measure(photo, start)):
                 answers.append(answer)
                 if leaves_nothing(answer):
@@ -79,7 +80,9 @@ class Measurer:
             return None
         best = max(answers, key=lambda answer: answer.score)
         if best.fit.paint is None:
-            return self._upright(photo, self._unless_mirrored(self._among_look_alikes(photo, best)))
+            best = self._among_look_alikes(photo, best)
+            # What was aligned a frame ago has not become its mirror image.
+            return self._upright(photo, best if is_close else self._unless_mirrored(best))
         if not leaves_nothing(best) and best.pose.support >= self.thresholds.least_worn_support:
             best = best_restart(best, partial(self.measure, photo))
         keypoints_xy = self.keypoints.on_target(best.pose.target) if self.keypoints else None

@@ -72,7 +72,7 @@ class Tracker:
             Guess(target, before.pose.photo_from_target, before.pose.support),
         ]
         answer = None
-        for start in filter(lambda start: start.is_plausible, starts):
+        for start in filter(lambda start: start.is_plausible, starts[bool(before.reason) :]):
             answer = self.aligner.measurer.settle(photo, [start]) or answer
             if answer and answer.verdict == "aligned":
                 break

@@ -77,7 +77,7 @@ async function loadTargets(chosen = $("target").value) {
 function listViews(chosen) {
   const captures = targets.find(({ name }) => name === $("target").value)?.captures ?? [];
   const options = captures.map(({ id, time }) => new Option(new Date(time).toLocaleString(), id, false, id === chosen));
-  $("view").replaceChildren(new Option("As in the reference", ""), ...options.reverse());
+  $("view").replaceChildren(new Option("Reference", ""), ...options.reverse());
 }
 
 async function step() {

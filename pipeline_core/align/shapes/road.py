@@ -49,11 +49,11 @@ class RoadBlobs:
                 yield self._poses(blob, photo_from_view @ shift(left - 1, upper - 1))
 
     def _poses(self, blob: Array, photo_from_blob: Array) -> list[Guess]:
-        poses = self._silhouettes.poses(blob, photo_from_blob, 2, HANDICAPS)
+        poses = self._silhouettes.poses(blob, photo_from_blob, 2, LEAST_LIKENESS, HANDICAPS)
         return [
             replace(pose, is_close=True)
             for pose in poses
-            if pose.support > max(LEAST_LIKENESS, poses[0].support - NEAR_BEST)
+            if pose.support > poses[0].support - NEAR_BEST
         ]
 
 

@@ -28,7 +28,12 @@ class Silhouettes:
         self._shapes, self._turns, self._leans = shapes, turns, leans
 
     def poses(
-        self, blob: Array, photo_from_blob: Array, count: int, handicaps: Array | float = 0.0
+        self,
+        blob: Array,
+        photo_from_blob: Array,
+        count: int,
+        least: float = 0.0,
+        handicaps: Array | float = 0.0,
     ) -> list[Guess]:
         """The likeliest shapes, with their correlation as support, less their turn's handicap.
 
@@ -36,8 +41,10 @@ class Silhouettes:
         """
         (pictures, even_from_target), blob_from_even = self._table, _from_even(blob)
         picture = _described(blob, blob_from_even)
-        likeness = pictures @ picture - np.resize(handicaps, pictures.shape[1])
+        likeness = (pictures @ picture).reshape(len(pictures), -1, len(self._turns))
+        likeness = (likeness - handicaps).reshape(len(pictures), -1)
         best, peaks = likeness.argmax(axis=1), likeness.max(axis=1)
+        least = max(least, float(_BAR @ picture))
         guesses = (
             Guess(
                 self._shapes[i],
@@ -45,7 +52,7 @@ class Silhouettes:
                 float(peaks[i]),
             )
             for i in np.argsort(-peaks)[:count]
-            if peaks[i] > _BAR @ picture
+            if peaks[i] > least
         )
         return [guess for guess in guesses if guess.is_plausible]
 
