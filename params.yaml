@@ -236,6 +236,8 @@ profiles:
       validation_scenes: 200
       test_scenes_per_target: 50
       scene_side: 1024
+      templates:
+        worn_share: 0.1
     keypoints_stage1:
       backbone: resnet18.tv_in1k
       input_side: 224

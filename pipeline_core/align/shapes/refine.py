@@ -150,11 +150,10 @@ def _beyond(paint: Array, ink: Array, met_xy: Array, slack_xy: Array) -> tuple[f
     """Paint outside the shape over that inside: what is joined to it, and all of it."""
     solid = cv2.morphologyEx((paint > 0.65).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2)))
     # Sunlit ground can pass for paint, but an edge parts it from the shape.
-    parted = np.zeros_like(solid)
+    parted: Array = np.zeros_like(solid)
     parted[*met_xy.round().astype(int).T[::-1]] = 1
-    count, labels = cv2.connectedComponents(
-        solid & ~(cv2.dilate(parted, np.ones((5, 5))) & (ink < 0.5))
-    )
+    solid[(cv2.dilate(parted, np.ones((5, 5))) > 0) & (ink < 0.5)] = 0
+    count, labels = cv2.connectedComponents(solid)
     inside = np.bincount(labels[ink > 0.5], minlength=count)[1:]
     allowed = cv2.dilate(ink, np.ones(2 * slack_xy[::-1].astype(int) + 1)) > 0.5
     outside = np.bincount(labels[~allowed], minlength=count)[1:]
