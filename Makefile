@@ -2,17 +2,20 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: repro test test-ops lint bench
+.PHONY: repro test test-ops test-install lint bench
 
 repro: $(VENV)/installed
 	@test -e .git || $(VENV)/bin/dvc config --local core.no_scm true
 	$(VENV)/bin/dvc repro
 
 test: $(VENV)/installed
-	$(VENV)/bin/pytest -m "not ops"
+	$(VENV)/bin/pytest -m "not ops and not install"
 
 test-ops: $(VENV)/installed
 	$(VENV)/bin/pytest -m ops
+
+test-install: $(VENV)/installed
+	$(VENV)/bin/pytest -m install
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
@@ -21,8 +24,7 @@ lint: $(VENV)/installed
 	$(VENV)/bin/lint-imports
 
 bench: $(VENV)/installed
-	$(VENV)/bin/python benchmarks/overhead.py
-	PYTHONPATH=tests $(VENV)/bin/python benchmarks/navigation.py
+	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks $(ONLY)
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)

@@ -19,6 +19,7 @@ stages:
       - ${code}/tasks/render.py
       - ${code}/pipeline_core/geometry.py
       - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/pyramid.py
       - ${code}/pipeline_core/targets
     outs: [data/references]
 
@@ -29,8 +30,10 @@ stages:
       - data/references
       - ${backgrounds}
       - ${code}/tasks/synthesize.py
+      - ${code}/pipeline_core/params.py
       - ${code}/pipeline_core/geometry.py
       - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/pyramid.py
       - ${code}/pipeline_core/shards.py
       - ${code}/pipeline_core/synthesis
       - ${code}/pipeline_core/targets
@@ -58,8 +61,13 @@ stages:
       - data/shards/keypoints_stage1
       - data/shards/keypoints_validation
       - ${code}/tasks/keypoints_stage1.py
+      - ${code}/tasks/training.py
+      - ${code}/pipeline_core/params.py
+      - ${code}/pipeline_core/shards.py
+      - ${code}/pipeline_core/synthesis/poses.py
       - ${code}/pipeline_core/geometry.py
       - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/pyramid.py
       - ${code}/pipeline_core/targets
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/keypoints
@@ -74,8 +82,13 @@ stages:
       - data/shards/keypoints_validation
       - models/keypoints_stage1
       - ${code}/tasks/keypoints_stage2.py
+      - ${code}/tasks/training.py
+      - ${code}/pipeline_core/params.py
+      - ${code}/pipeline_core/shards.py
+      - ${code}/pipeline_core/synthesis/poses.py
       - ${code}/pipeline_core/geometry.py
       - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/pyramid.py
       - ${code}/pipeline_core/targets
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/keypoints
@@ -91,12 +104,17 @@ stages:
       - data/shards/validation_scenes
       - harvest
       - ${code}/tasks/homonav.py
+      - ${code}/tasks/training.py
+      - ${code}/pipeline_core/harvested.py
+      - ${code}/pipeline_core/shards.py
       - ${code}/pipeline_core/geometry.py
       - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/pyramid.py
       - ${code}/pipeline_core/params.py
       - ${code}/pipeline_core/targets
       - ${code}/pipeline_core/synthesis
       - ${code}/pipeline_core/align/cells.py
+      - ${code}/pipeline_core/align/votes.py
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/homonav
     outs: [models/homonav]
@@ -108,7 +126,14 @@ stages:
       - ${pair_photos}
       - ${code}/linked
       - ${code}/tasks/pairs.py
+      - ${code}/tasks/training.py
+      - ${code}/pipeline_core/geometry.py
+      - ${code}/pipeline_core/manifest.py
+      - ${code}/pipeline_core/params.py
+      - ${code}/pipeline_core/synthesis/clutter.py
+      - ${code}/pipeline_core/synthesis/poses.py
       - ${code}/pipeline_core/images.py
+      - ${code}/pipeline_core/pyramid.py
       - ${code}/pipeline_core/match
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/pairs

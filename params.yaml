@@ -44,7 +44,7 @@ synthesize:
     photometric_share: 0.3
     solarize_share: 0
     elastic_share: 0
-    worn_share: 0.25
+    worn_share: 0.1
   scenes:
     size: [0.15, 0.7]
     least_squash: 0.5
@@ -58,8 +58,10 @@ keypoints_stage1:
   keypoints: 3
   head: light
   objective: repaired
+  evened: true
   dropout: 0
   backbone_rate_share: 0.5
+  stem_share: 0.15
   warmup_share: 0.1
   weight_decay: 0.01
   optimizer: muon
@@ -83,6 +85,7 @@ keypoints_stage1:
 
 keypoints_stage2:
   backbone_rate_share: 0.5
+  stem_share: 0
   warmup_share: 0.05
   weight_decay: 0.01
   optimizer: muon
@@ -111,6 +114,7 @@ homonav:
   steps_for_targets: 8
   harvest_share: 0.3
   backbone_rate_share: 0.5
+  stem_share: 0.1
   warmup_share: 0.05
   weight_decay: 0.02
   optimizer: muon
@@ -148,7 +152,6 @@ pairs:
   steps: 1000
   batch_size: 16
   learning_rate: 0.001
-  backbone_rate_share: 0
   warmup_share: 0.05
   weight_decay: 0.01
   optimizer: muon
@@ -198,24 +201,24 @@ profiles:
 
   quick:   # a useful model on two CPU cores
     synthesize:
-      stage1_per_shape: 1000
-      stage2_per_shape: 400
-      test_per_shape: 200
+      stage1_per_shape: 300
+      stage2_per_shape: 100
+      test_per_shape: 100
       backgrounds: 1000
       validation_scenes: 48
       test_scenes_per_target: 10
       scene_side: 1024
     keypoints_stage1:
       backbone: mobilenetv4_conv_small.e2400_r224_in1k
-      input_side: 128
+      input_side: 96
       width: 32
-      steps: 600
+      steps: 350
       batch_size: 20
-      learning_rate: 0.003
+      learning_rate: 0.005
     keypoints_stage2:
-      steps: 200
+      steps: 120
       batch_size: 20
-      learning_rate: 0.0006
+      learning_rate: 0.001
     homonav:
       backbone: mobilenetv4_conv_small.e2400_r224_in1k
       input_side: 160
@@ -236,19 +239,17 @@ profiles:
       validation_scenes: 200
       test_scenes_per_target: 50
       scene_side: 1024
-      templates:
-        worn_share: 0.1
     keypoints_stage1:
-      backbone: resnet18.tv_in1k
-      input_side: 224
-      width: 64
-      steps: 3000
-      batch_size: 32
-      learning_rate: 0.001
+      backbone: mobilenetv4_conv_small.e2400_r224_in1k
+      input_side: 128
+      width: 32
+      steps: 900
+      batch_size: 24
+      learning_rate: 0.004
     keypoints_stage2:
-      steps: 1000
-      batch_size: 32
-      learning_rate: 0.0002
+      steps: 300
+      batch_size: 24
+      learning_rate: 0.0008
     homonav:
       backbone: mobilenetv4_conv_small.e2400_r224_in1k
       input_side: 160
@@ -256,6 +257,7 @@ profiles:
       steps: 8000
       batch_size: 128
       learning_rate: 0.006
+      stem_share: 1
     pairs:
       backbone: vit_small_patch14_reg4_dinov2.lvd142m
       input_side: 420
@@ -280,6 +282,7 @@ profiles:
       backbone: vgg16.tv_in1k
       head: table1
       objective: printed
+      evened: false
       dropout: 0.5
       input_side: 224
       width: 256
@@ -287,6 +290,7 @@ profiles:
       batch_size: 32
       learning_rate: 0.0001
       backbone_rate_share: 1
+      stem_share: 1
       warmup_share: 0
       weight_decay: 0
       optimizer: adam
@@ -297,6 +301,7 @@ profiles:
       batch_size: 32
       learning_rate: 0.00001
       backbone_rate_share: 1
+      stem_share: 1
       warmup_share: 0
       weight_decay: 0
       optimizer: adam
@@ -312,6 +317,7 @@ profiles:
       batch_size: 64
       learning_rate: 0.001
       backbone_rate_share: 0.1
+      stem_share: 1
       warmup_share: 0.005
       weight_decay: 0
       optimizer: adam

@@ -1,4 +1,4 @@
-"""Tracking and guidance against exact truth, with no trained model: `make bench`."""
+"""Tracking and guidance against exact truth, with no trained model."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,7 @@ from support import REPOSITORY, TILTED, corner_error, filmed, ground
 
 from pipeline_core.capture.guidance import Guidance, distance, reference_view
 from pipeline_core.geometry import homography_between
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 from planemark import Aligner, Tracker
 
 MOST_FRAMES = 600
@@ -51,7 +51,7 @@ def guided(aligner, seed):
     return np.inf, MOST_FRAMES
 
 
-if __name__ == "__main__":
+def main():
     aligners = [
         Aligner.from_reference(REPOSITORY / f"targets/{n}.jpg") for n in ("astronaut", "coffee")
     ]

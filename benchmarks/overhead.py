@@ -1,20 +1,13 @@
-"""What DVC, Prefect and MLflow cost: `make bench`. Run it on an idle machine.
+"""What DVC, Prefect and MLflow cost.
 
 A stage's overhead is its task's time in the flow, less the time that the same work takes with none
 of the three: `main` of the stage in a fresh interpreter, with no history.
 """
 
 import re
-import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 
-from pipeline_core.project import Project
-from pipeline_core.typed_files import set_yaml_value
-from tasks.environment import prepare_for_training
-from tasks.tools import environment
+from benchmarks.costs import cost_of, heading, new_project, row
 
 BARE_STAGE = """
 import importlib, os, sys
@@ -32,33 +25,12 @@ os._exit(0)
 """
 
 
-def timed(folder: Path, *command: str) -> tuple[float, str]:
-    started = time.perf_counter()
-    done = subprocess.run(
-        command, cwd=folder, env=environment(), capture_output=True, text=True, check=True
-    )
-    return time.perf_counter() - started, done.stderr
-
-
 def main() -> None:
-    prepare_for_training()
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        timed(root, "planemark", "init", ".", "--examples")
-        set_yaml_value(Project(root).params, ["profile"], "smoke")
-        whole, printed = timed(root, "planemark", "run")
-        tasks = {name: float(s) for name, s in re.findall(r"(\w+): ran \(([\d.]+) s\)", printed)}
-        del tasks["link_code"]
-        print(f"{'stage':18}{'in the flow':>12}{'bare':>8}{'overhead':>10}")
-        work = 0.0
-        for name, seconds in tasks.items():
-            bare, _ = timed(root, sys.executable, "-c", BARE_STAGE, name)
-            work += bare
-            print(f"{name:18}{seconds:12.1f}{bare:8.1f}{seconds - bare:10.1f}")
-        print(f"first `planemark run`: {whole:.1f} s, of which {work:.1f} s is the stages' work")
-        for command in (["dvc", "repro"], ["planemark", "run"], ["planemark", "--help"]):
-            print(f"`{' '.join(command)}` with nothing to do: {timed(root, *command)[0]:.2f} s")
-
-
-if __name__ == "__main__":
-    main()
+    root = new_project("overhead", "smoke", "--examples").root
+    whole = cost_of(root, "planemark", "run")
+    heading("Stage", "In the flow", "Bare", "Overhead")
+    for name, seconds in re.findall(r"(\w+): ran \(([\d.]+) s\)", whole.output):
+        if name != "link_code":
+            bare = cost_of(root, sys.executable, "-c", BARE_STAGE, name).seconds
+            row(f"`{name}`", f"{seconds} s", f"{bare:.1f} s", f"{float(seconds) - bare:.1f} s")
+    row("The whole run", whole, "", "")

@@ -25,6 +25,7 @@ from pipeline_core.errors import PlanemarkError, TrainingError
 from pipeline_core.evaluate.gate import Decision
 from pipeline_core.params import Params, load_params
 from pipeline_core.project import Project
+from tasks.code_links import link_code
 from tasks.environment import prepare_for_training
 from tasks.harvest import harvest_dropped
 from tasks.history import FLOW_RUN, History
@@ -42,6 +43,7 @@ def retrain(folder: str = ".") -> str:
     prepare_for_training()
     project = Project(Path(folder).resolve())
     with one_run_at_a_time(project), _as_one_pipeline_run():
+        link_code(project)  # They may lead to another environment's Planemark.
         params = load_params(project.params)
         if params.retraining.commit:
             _step("update", sharing.update_checkout, params)(project)

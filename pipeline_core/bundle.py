@@ -50,7 +50,9 @@ class InputSides:
 
     search: Sequence[int]
     focus: int
-    keypoints: int
+    keypoints: int = 0
+    # Whether the ink is stretched to fill the keypoints' picture.
+    keypoints_evened: bool = False
 
 
 @dataclass(frozen=True)

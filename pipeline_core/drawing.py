@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline_core.geometry import Array, project, resizing
 from pipeline_core.images import shrink_to, size_wh
+from pipeline_core.pyramid import Pyramid
 
 Colour = tuple[int, int, int]
 GREEN, ORANGE, BLUE = (0, 220, 90), (255, 150, 0), (60, 150, 255)
@@ -15,12 +16,14 @@ KEYPOINT_COLOURS = ((230, 40, 40), (0, 170, 70), (40, 110, 255), (240, 160, 0), 
 SUBPIXEL = 4
 
 
-def with_outlines(rgb: Array, outlines: Iterable[tuple[Array, Colour]], longest_side: int) -> Array:
+def with_outlines(
+    photo: Pyramid, outlines: Iterable[tuple[Array, Colour]], longest_side: int
+) -> Array:
     """A shrunk copy with each quad drawn, and a dot on its top-left corner."""
-    picture = shrink_to(rgb, longest_side).copy()
+    picture = photo.shrunk(longest_side).copy()
     thickness = max(2, max(picture.shape) // 400)
     for corners_xy, colour in outlines:
-        shrunk_xy = project(resizing(size_wh(rgb), size_wh(picture)), corners_xy)
+        shrunk_xy = project(resizing(photo.wh, size_wh(picture)), corners_xy)
         points = np.round(shrunk_xy.clip(-1e6, 1e6) * 2**SUBPIXEL).astype(np.int32)
         cv2.polylines(picture, [points], True, colour, thickness, cv2.LINE_AA, SUBPIXEL)
         _dot(picture, shrunk_xy[0], 3 * thickness if len(shrunk_xy) > 1 else thickness, colour)

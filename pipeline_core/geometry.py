@@ -50,6 +50,17 @@ def resizing(source_wh: tuple[float, float], to_wh: tuple[float, float]) -> Arra
     return shift(-0.5, -0.5) @ scaling @ shift(0.5, 0.5)
 
 
+def from_evened(blob: Array, side: int, span: float) -> Array:
+    """To a picture of a blob, from a square of `side` pixels and `span` standard deviations in
+    which it is centred and evenly spread. Rows stay rows."""
+    moments = cv2.moments(blob)
+    mass = moments["m00"] + 1e-9
+    spread = np.array([[moments["mu02"], moments["mu11"]], [moments["mu11"], moments["mu20"]]])
+    root = np.linalg.cholesky(spread / mass + 0.05 * np.eye(2))[::-1, ::-1] * span / side
+    centre_xy = np.array([moments["m10"], moments["m01"]]) / mass
+    return from_affine(np.column_stack([root, centre_xy - root.sum(axis=1) * (side - 1) / 2]))
+
+
 def area(quad_xy: Array) -> float:
     """Positive when the corners run clockwise on the screen."""
     return cv2.contourArea(quad_xy.astype(np.float32), oriented=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from pipeline_core.drawing import GREEN, ORANGE, sheet, with_outlines
 from pipeline_core.geometry import project
 from pipeline_core.images import encode
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.shards import Row, read_records, row_of, shard_bytes, shard_path
 from pipeline_core.targets.target import Target
 
@@ -36,7 +37,7 @@ def write_harvest(folder: Path, frames: Sequence[Harvested], targets: Sequence[T
     corners = {target.name: target.corners_xy for target in targets}
     pictures = [
         with_outlines(
-            one.row.image,
+            Pyramid(one.row.image),
             [
                 (
                     project(one.row.image_from_target, corners[one.row.target]),

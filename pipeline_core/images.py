@@ -1,7 +1,8 @@
-"""Pictures as a viewer shows them, and resampling that does not alias."""
+"""Pictures as a viewer shows them."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from pipeline_core.errors import ImageError
 from pipeline_core.files import files_under
-from pipeline_core.geometry import Array, box_corners, extent, project, resizing
+from pipeline_core.geometry import Array
 
 MAX_MEGAPIXELS = 200
 HEIF_SUFFIXES = {".heic", ".heif"}
@@ -20,7 +21,7 @@ PICTURE_SUFFIXES = HEIF_SUFFIXES | {
     *(".webp", ".avif", ".gif", ".bmp", ".jp2", ".pgm", ".ppm"),
 }
 
-# Pillow's own limit is below ours, and `_decode` checks ours before any pixel is read.
+# Pillow's own limit is below ours, and `_opened` checks ours before any pixel is read.
 Image.MAX_IMAGE_PIXELS = None
 
 PictureSource = str | Path | io.BytesIO | Array | Image.Image
@@ -41,22 +42,47 @@ def find_pictures(paths: Iterable[Path]) -> list[Path]:
 
 def read_rgb(source: PictureSource) -> Array:
     """Upright 8-bit sRGB, (H, W, 3). Transparent parts are white."""
-    pixels = read_pixels(source)
-    return over(pixels, 255) if pixels.shape[2] == 4 else pixels
+    return _opaque(read_pixels(source))
+
+
+def read_reduced(path: str | Path, least_megapixels: float) -> tuple[Array, int]:
+    """The same, and how often it was halved, which a JPEG can be as it is decoded."""
+    with _opened(path) as image:
+        (width, height), halvings = image.size, 0
+        # Only whole halvings, whose pixels lie alike whichever way the picture is then turned.
+        while (
+            halvings < 3 and not (width | height) & 1 and width * height >= 4e6 * least_megapixels
+        ):
+            width, height, halvings = width // 2, height // 2, halvings + 1
+        is_reduced = halvings and image.draft(None, (width, height))
+        return _opaque(_decode(image)), halvings if is_reduced else 0
 
 
 def read_pixels(source: PictureSource) -> Array:
     """Upright 8-bit sRGB, with a fourth channel if the picture has transparency."""
     if isinstance(source, np.ndarray):
         return _checked_array(source)
+    with _opened(source) as image:
+        return _decode(image)
+
+
+def _opaque(pixels: Array) -> Array:
+    return over(pixels, 255) if pixels.shape[2] == 4 else pixels
+
+
+@contextmanager
+def _opened(source: str | Path | io.BytesIO | Image.Image) -> Iterator[Image.Image]:
     name = str(source) if isinstance(source, str | Path) else "The image"
+    if Path(name).suffix.lower() in HEIF_SUFFIXES:
+        _enable_heif(name)
     try:
-        if isinstance(source, Image.Image):
-            return _decode(source.copy(), name)
-        if Path(name).suffix.lower() in HEIF_SUFFIXES:
-            _enable_heif(name)
-        with Image.open(source) as image:
-            return _decode(image, name)
+        with source.copy() if isinstance(source, Image.Image) else Image.open(source) as image:
+            if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+                raise ImageError(
+                    f"{name} is {image.width}x{image.height}, past the limit of "
+                    f"{MAX_MEGAPIXELS} megapixels. Scale it down."
+                )
+            yield image
     except UnidentifiedImageError as error:
         raise ImageError(f"{name} is not a picture. Save it as JPEG or PNG.") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
@@ -82,12 +108,7 @@ def _checked_array(pixels: Array) -> Array:
     return np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels)
 
 
-def _decode(image: Image.Image, name: str) -> Array:
-    if image.width * image.height > MAX_MEGAPIXELS * 1e6:
-        raise ImageError(
-            f"{name} is {image.width}x{image.height}, past the limit of "
-            f"{MAX_MEGAPIXELS} megapixels. Scale it down."
-        )
+def _decode(image: Image.Image) -> Array:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         # Pillow would clip deep grey at 255. Cameras often store 12 bits in 16.
@@ -148,37 +169,3 @@ def resize(pixels: Array, wh: tuple[int, int]) -> Array:
 def shrink_to(pixels: Array, longest_side: int) -> Array:
     wh = size_wh(pixels)
     return resize(pixels, scaled_wh(wh, min(1.0, longest_side / max(wh))))
-
-
-class Pyramid:
-    """A picture with its halvings, made on demand, from which any view is cut cheaply."""
-
-    def __init__(self, pixels: Array) -> None:
-        self.pixels = pixels
-        self.wh = size_wh(pixels)
-        self._levels = [pixels]
-
-    def view(
-        self, picture_from_view: Array, wh: tuple[int, int], border: int = cv2.BORDER_REPLICATE
-    ) -> Array:
-        frame_xy = box_corners(-0.5, -0.5, wh[0] - 0.5, wh[1] - 0.5)
-        step_px = extent(project(picture_from_view, frame_xy)) / extent(frame_xy)
-        # Bilinear sampling starts to alias at about one and a half pixels a step.
-        level, factor = self._level(step_px * 1.1)
-        return cv2.warpPerspective(
-            level,
-            resizing((factor, factor), (1, 1)) @ picture_from_view,
-            wh,
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=border,
-        )
-
-    def _level(self, largest_factor: float) -> tuple[Array, int]:
-        index = 0
-        while 2 ** (index + 1) <= largest_factor and min(self._levels[index].shape[:2]) >= 4:
-            index += 1
-            if index == len(self._levels):
-                width, height = (side // 2 for side in size_wh(self._levels[-1]))
-                even = self._levels[-1][: 2 * height, : 2 * width]
-                self._levels.append(resize(even, (width, height)))
-        return self._levels[index], 2**index

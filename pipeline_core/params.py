@@ -12,6 +12,7 @@ from pipeline_core.typed_files import Key, Strict, dotted, read_yaml, suggestion
 
 # dvc.yaml watches only these inside a profile, so no other may be set there.
 PROFILE_SECTIONS = ["synthesize", "keypoints_stage1", "keypoints_stage2", "homonav", "pairs"]
+FEW_SHAPES = 5
 
 
 def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
@@ -103,12 +104,18 @@ class Schedule(Strict):
     steps: Count
     batch_size: Annotated[int, Field(strict=True, ge=2)]
     learning_rate: Annotated[float, Field(gt=0, le=1)]
-    backbone_rate_share: Share
     warmup_share: Annotated[float, Field(ge=0, lt=1)]
     weight_decay: Share
     optimizer: Literal["muon", "adam"]
     decay: Literal["linear", "cosine", "none"]
     patience: Count | None
+
+
+class Tuning(Schedule):
+    """A schedule that also trains a pretrained backbone."""
+
+    backbone_rate_share: Share
+    stem_share: Share
 
 
 class KeypointLosses(Strict):
@@ -132,7 +139,7 @@ class PrintedLosses(Strict):
     reprojection: NonNegativeFloat
 
 
-class KeypointTraining(Schedule):
+class KeypointTraining(Tuning):
     losses: KeypointLosses
     printed_losses: PrintedLosses
 
@@ -141,6 +148,7 @@ class KeypointsStage1(KeypointTraining):
     backbone: str
     head: Literal["light", "table1"]
     objective: Literal["repaired", "printed"]
+    evened: bool
     dropout: Annotated[float, Field(ge=0, lt=1)]
     keypoints: Annotated[int, Field(ge=3, le=32)]
     input_side: NetworkSide
@@ -167,7 +175,7 @@ class FineTuning(Strict):
     learning_rate: Annotated[float, Field(gt=0, le=1)]
 
 
-class HomoNav(Schedule):
+class HomoNav(Tuning):
     backbone: str
     head: Literal["dense", "grid"]
     input_side: NetworkSide
@@ -180,8 +188,12 @@ class HomoNav(Schedule):
     views: Views
     fine_tuning: FineTuning
 
-    def for_targets(self, count: int) -> Self:
-        """More targets get more steps, by the root of their number, and fewer by the cube root."""
+    def for_targets(self, photos: int, shapes: int) -> Self:
+        """More targets get more steps, by the root of their number, and fewer by the cube root.
+
+        Shapes share most of what there is to learn, so beyond a few they count for less.
+        """
+        count = photos + min(shapes, math.sqrt(FEW_SHAPES * shapes))
         ratio = count / (self.steps_for_targets or count)
         growth = max(ratio ** (1 / 2), ratio ** (1 / 3))
         return self.model_copy(update={"steps": math.ceil(self.steps * growth)})

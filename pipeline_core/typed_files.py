@@ -49,7 +49,7 @@ def read_yaml(path: Path) -> Any:
         ) from error
 
 
-def set_yaml_value(path: Path, key: list[str | int], value: str) -> None:
+def set_yaml_value(path: Path, key: list[str | int], value: object) -> None:
     """Change one value, and keep the comments and the layout."""
     editor = YAML()
     editor.preserve_quotes, editor.width = True, 4096

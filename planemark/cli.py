@@ -30,9 +30,9 @@ for command in (
     project_commands.schedule,
     project_commands.promote,
     project_commands.ui,
+    project_commands.link_code,
 ):
     app.command()(command)
-app.command(hidden=True)(project_commands.link_code)
 app.command(hidden=True)(project_commands.stage)
 
 

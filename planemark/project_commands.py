@@ -123,7 +123,7 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
 
 
 def link_code() -> None:
-    """Link the project to this installation's source. DVC calls this."""
+    """Link the project to this installation's code, after a change of environment."""
     from tasks import code_links
 
     code_links.link_code(Project.here())

@@ -26,6 +26,7 @@ from tasks.registry import Registry
 from tasks.tools import environment
 
 REPOSITORY = Path(__file__).resolve().parents[1]
+SAMPLES = REPOSITORY / "tests/samples"
 TILTED = np.array([[250.0, 90], [610, 150], [560, 500], [190, 470]])
 STAGES = ["render", "synthesize", "keypoints_stage1", "keypoints_stage2", "homonav"]
 STAGES += ["pairs", "bundle", "evaluate"]

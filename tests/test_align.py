@@ -18,7 +18,7 @@ from pipeline_core.align.votes import Votes
 from pipeline_core.bundle import Thresholds
 from pipeline_core.evaluate.calibration import error_scale
 from pipeline_core.geometry import UNIT_CORNERS, box_corners, homography_between, project
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.render import Source, render_target
 from planemark import Aligner, PlanemarkError
 

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -6,8 +7,9 @@ from support import ground
 
 from pipeline_core import images
 from pipeline_core.errors import ImageError
-from pipeline_core.geometry import resizing
-from pipeline_core.images import Pyramid, find_pictures, read_rgb
+from pipeline_core.geometry import resizing, shift, stretch
+from pipeline_core.images import find_pictures, read_rgb
+from pipeline_core.pyramid import Pyramid
 
 PICTURE = ground((96, 64))
 
@@ -77,3 +79,21 @@ def test_a_shrunk_view_neither_aliases_nor_shifts():
     ramp = np.tile(np.arange(401, dtype=np.float32), (401, 1))
     view = Pyramid(ramp).view(resizing((50, 50), (400, 400)), (50, 50))
     assert view[10, 10] == pytest.approx(83.5, abs=0.05)
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+@pytest.mark.parametrize(("wh", "is_reduced"), [((3000, 2000), True), ((3001, 2001), False)])
+def test_a_large_jpeg_gives_the_same_views_and_is_decoded_whole_only_for_a_close_one(
+    tmp_path, orientation, wh, is_reduced
+):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(ground(wh)).save(path := tmp_path / "a.jpg", exif=exif, quality=95)
+    lazy, whole = Pyramid.open(path), Pyramid(read_rgb(path))
+    path.unlink()
+    assert lazy.wh == whole.wh
+    far, near = (shift(700, 900) @ stretch(step, step) for step in (2.5, 1))
+    assert cv2.absdiff(lazy.view(far, (300, 300)), whole.view(far, (300, 300))).mean() < 1
+    assert lazy.late_seconds == 0
+    assert np.array_equal(lazy.view(near, (300, 300)), whole.view(near, (300, 300)))
+    assert (lazy.late_seconds > 0) == is_reduced

@@ -71,8 +71,9 @@ def test_a_cells_anchor_labels_average_to_its_point(params):
 
 
 def test_an_orthogonalised_update_has_even_singular_values():
-    matrix = torch.randn(40, 12, generator=torch.Generator().manual_seed(0)) * torch.linspace(
-        1, 9, 12
+    matrix = (
+        torch.randn(12, 40, generator=torch.Generator().manual_seed(0))
+        * torch.linspace(1, 9, 12)[:, None]
     )
-    values = torch.linalg.svdvals(orthogonalised(matrix))
+    values = torch.linalg.svdvals(orthogonalised(matrix[None])[0])
     assert 0.6 < values.min() < values.max() < 1.25

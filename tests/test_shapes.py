@@ -15,7 +15,7 @@ from pipeline_core.align.measure import Measurer
 from pipeline_core.align.shapes.road import RoadBlobs
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import box_corners, homography_between
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.results.gallery import gallery
 from pipeline_core.results.listing import PhotoResult
 from pipeline_core.targets.render import Source, render_target
@@ -121,13 +121,14 @@ def test_the_survey_is_worst_first_with_positions_and_one_row_for_a_marking_in_a
         for name, lost in (("=fresh.jpg", 0), ("worn.jpg", 0.4)):
             photo, _ = painted(arrow, FROM_ABOVE, 1, lost)
             Image.fromarray(photo).save(tmp_path / name, exif=exif if lost else b"")
-            pictures.add(
-                PhotoResult(tmp_path / name, [settled([arrow], photo, (arrow, FROM_ABOVE))]), photo
-            )
+            found = settled([arrow], photo, (arrow, FROM_ABOVE))
+            pictures.add(PhotoResult(tmp_path / name, [found]), found.photo)
         for frame, corners_xy in enumerate([FROM_ABOVE * 0.8, FROM_ABOVE]):
             photo, _ = painted(arrow, corners_xy)
             found = settled([arrow], photo, (arrow, corners_xy))
-            pictures.add(PhotoResult(clip, [found], frame=6 * frame, seconds=0.2 * frame), photo)
+            pictures.add(
+                PhotoResult(clip, [found], frame=6 * frame, seconds=0.2 * frame), found.photo
+            )
     rows = list(csv.DictReader((tmp_path / "out/survey.csv").open(encoding="utf-8-sig")))
     assert (Path(rows[0]["photo"]).name, rows[0]["time"]) == (
         "worn.jpg",

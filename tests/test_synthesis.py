@@ -12,9 +12,10 @@ from pipeline_core.errors import FormatError
 from pipeline_core.files import fingerprint
 from pipeline_core.geometry import homography_between, project
 from pipeline_core.harvested import Harvested
-from pipeline_core.images import Pyramid, encode, grey
+from pipeline_core.images import encode, grey
 from pipeline_core.learn.homonav.real_views import RealViews
 from pipeline_core.learn.homonav.views import Grounds, ViewSynthesizer
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.shards import Row, read_rows
 from pipeline_core.synthesis.sets import Synthesizer
 from pipeline_core.targets.template import Template

@@ -11,6 +11,7 @@ from pipeline_core.files import write_bytes
 from pipeline_core.geometry import project as project_points
 from pipeline_core.images import encode, over
 from pipeline_core.project import Project
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.render import Source, read_reference, render_target
 from pipeline_core.targets.sources import add_sources, read_sources
 from pipeline_core.targets.target import Target
@@ -25,7 +26,9 @@ def add_and_assess(sources: Sequence[Source], project: Project) -> Iterator[str]
     for source, target in zip(sources, added, strict=True):
         outlines = [(project_points(target.reference_from_target, target.corners_xy), GREEN)]
         outlines += [(polygon_xy, BLUE) for polygon_xy in target.regions.values()]
-        picture = with_outlines(over(read_reference(source.path), 128), outlines, PREVIEW_SIDE)
+        picture = with_outlines(
+            Pyramid(over(read_reference(source.path), 128)), outlines, PREVIEW_SIDE
+        )
         preview = project.previews / f"{target.name}.jpg"
         write_bytes(preview, encode(picture, "JPEG"))
         faults = weaknesses(target, alike.get(target.name, {}))

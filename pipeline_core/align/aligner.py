@@ -17,7 +17,8 @@ from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.align.votes import STRONG_SUPPORT
 from pipeline_core.bundle import Bundle, Thresholds, read_bundle
 from pipeline_core.errors import NoTargetError
-from pipeline_core.images import PictureSource, Pyramid, read_rgb
+from pipeline_core.images import PictureSource
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.target import Target, of_kind
 
@@ -82,7 +83,7 @@ class Aligner:
 
     def align(self, source: PictureSource) -> list[Alignment]:
         """Every target found, aligned ones first. The list is empty if none is there."""
-        return self.search(Pyramid(read_rgb(source)))
+        return self.search(Pyramid.open(source))
 
     def search(self, photo: Pyramid, attempts: int | None = None) -> list[Alignment]:
         """`attempts` limits the searches, of which each is wider and slower than the last."""

@@ -11,7 +11,8 @@ from PIL import Image
 from pipeline_core.align.fit import Fit
 from pipeline_core.align.guess import Guess, is_same_object
 from pipeline_core.geometry import Array, extent, project, resizing, shift, stretch
-from pipeline_core.images import Pyramid, scaled_wh
+from pipeline_core.images import scaled_wh
+from pipeline_core.pyramid import Pyramid
 
 Verdict = Literal["aligned", "uncertain"]
 MISSING_COLOUR = (235, 40, 60)

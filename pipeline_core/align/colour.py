@@ -7,7 +7,8 @@ import numpy as np
 
 from pipeline_core.align.fit import Fit
 from pipeline_core.geometry import Array, resizing
-from pipeline_core.images import Pyramid, resize
+from pipeline_core.images import resize
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 SIDE = 24

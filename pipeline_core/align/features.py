@@ -10,7 +10,8 @@ import numpy as np
 
 from pipeline_core.align.guess import Guess
 from pipeline_core.geometry import Array, project, resizing
-from pipeline_core.images import Pyramid, grey, shrink_to, size_wh
+from pipeline_core.images import grey, size_wh
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 FeatureKind = Literal["sift", "orb"]
@@ -68,7 +69,7 @@ def fit_pose(
 
 def features_in(photo: Pyramid, side: int, kind: FeatureKind) -> tuple[Features, Array]:
     """With `photo_from_image`."""
-    image = shrink_to(grey(photo.pixels), side)
+    image = grey(photo.shrunk(side))
     return Features.of(image, kind), resizing(size_wh(image), photo.wh)
 
 

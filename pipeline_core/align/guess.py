@@ -14,7 +14,7 @@ from pipeline_core.geometry import (
     project,
     shared_area,
 )
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 # A view flatter than this is no use, and is the usual look of a chance fit.

@@ -8,7 +8,8 @@ from pipeline_core.align.guess import Guess
 from pipeline_core.align.patches import even_contrast
 from pipeline_core.align.refine import TextureRefiner
 from pipeline_core.geometry import resizing
-from pipeline_core.images import Pyramid, grey, resize
+from pipeline_core.images import grey, resize
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target, of_kind
 
 THUMBNAIL_WH = (32, 32)

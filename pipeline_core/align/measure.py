@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import cv2
 import numpy as np
 
 from pipeline_core.align.alignment import Alignment
@@ -15,11 +14,11 @@ from pipeline_core.align.shapes.paint import PaintView
 from pipeline_core.align.shapes.refine import refine_outline
 from pipeline_core.align.shapes.restarts import MOST_STRAY, WHOLE, best_restart
 from pipeline_core.align.shapes.silhouettes import Silhouettes
-from pipeline_core.align.symmetry import mirrorings, most_upright
+from pipeline_core.align.symmetry import mirrorings, most_upright, reflected
 from pipeline_core.align.verify import judge
 from pipeline_core.bundle import Thresholds
-from pipeline_core.geometry import homography_between, shift, stretch
-from pipeline_core.images import Pyramid
+from pipeline_core.geometry import homography_between
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target, of_kind
 
 # An answer with this much agreement needs no other start or name tried in its place.
@@ -132,11 +131,8 @@ class Measurer:
         """The reflection of a balanced design matches it in part."""
         if answer.reason or is_settled(answer):
             return answer
-        pose, photo = answer.pose, answer.photo
-        flipped = shift(photo.wh[0] - 1, 0) @ stretch(-1, 1) @ pose.photo_from_target
-        for flip in mirrorings(pose.target):
-            guess = Guess(pose.target, flipped @ flip, pose.support)
-            fit = self._refiner.refine(Pyramid(cv2.flip(photo.pixels, 1)), guess)
+        for flip in mirrorings(answer.pose.target):
+            fit = self._refiner.refine(*reflected(answer.photo, answer.pose, flip))
             if fit and fit.agreement > answer.agreement + LEAST_LEAD:
                 return replace(answer, reason="it is a mirror image")
         return answer

@@ -20,7 +20,7 @@ from pipeline_core.geometry import (
     resizing,
     shift,
 )
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import DASHCAM_STRETCH, SHAPE_FOCUS, Target, focus_size, of_kind
 
 READERS: dict[str, type[Votes | Cells]] = {"dense": Votes, "grid": Cells}

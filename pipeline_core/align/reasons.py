@@ -7,7 +7,8 @@ import numpy as np
 
 from pipeline_core.align.guess import Guess
 from pipeline_core.geometry import Array, extent, resizing
-from pipeline_core.images import Pyramid, grey, resize, scaled_wh
+from pipeline_core.images import grey, resize, scaled_wh
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 SMALL_PX = 64

@@ -10,7 +10,8 @@ from pipeline_core.align.fit import Fit, jacobian, mean_deviation, near_identity
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.patches import WINDOW, Patches, even_contrast
 from pipeline_core.geometry import Array, extent, from_affine, project, shift, stretch
-from pipeline_core.images import Pyramid, grey, size_wh
+from pipeline_core.images import grey, size_wh
+from pipeline_core.pyramid import Pyramid
 
 # The root of the rectified area at each level, and about how many patches are tracked there.
 LEVELS = ((64, 64), (128, 128), (256, 200), (448, 300))

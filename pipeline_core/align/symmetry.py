@@ -7,13 +7,15 @@ import cv2
 import numpy as np
 
 from pipeline_core.align.guess import Guess
-from pipeline_core.geometry import Array, from_affine, resizing, shift, stretch
-from pipeline_core.images import grey, resize, shrink_to, size_wh
+from pipeline_core.geometry import Array, extent, from_affine, resizing, shift, stretch
+from pipeline_core.images import grey, resize, scaled_wh, shrink_to, size_wh
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 ORDERS = (12, 8, 6, 5, 4, 3, 2)
 LEAST_CORRELATION = 0.96
 SOMEWHAT_ALIKE = 0.3
+REFLECTED_PX = 192
 
 
 @lru_cache(maxsize=1024)
@@ -53,6 +55,18 @@ def mirrorings(target: Target) -> list[Array]:
         if cv2.matchTemplate(small, cv2.flip(small, axis), cv2.TM_CCOEFF_NORMED)[0, 0]
         > SOMEWHAT_ALIKE
     ]
+
+
+def reflected(photo: Pyramid, pose: Guess, flip: Array) -> tuple[Pyramid, Guess]:
+    """The mirror image of the photo round a pose, and the flipped pose there."""
+    margin = 0.2 * extent(pose.corners_xy)
+    box_xy = [pose.corners_xy.min(axis=0) - margin, pose.corners_xy.max(axis=0) + margin]
+    (left, top), (right, bottom) = np.clip(box_xy, 0, np.subtract(photo.wh, 1))
+    step = max(1.0, extent(pose.corners_xy) / REFLECTED_PX)
+    photo_from_view = shift(right, top) @ stretch(-step, step)
+    view = photo.view(photo_from_view, scaled_wh((right - left, bottom - top), 1 / step))
+    view_from_target = np.linalg.inv(photo_from_view) @ pose.photo_from_target @ flip
+    return Pyramid(view), Guess(pose.target, view_from_target, pose.support)
 
 
 def most_upright(pose: Guess) -> Guess:

@@ -8,7 +8,7 @@ from pipeline_core.align.fit import Fit, Paint
 from pipeline_core.align.reasons import why_little_matches
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import extent
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 
 # The target is cut into this many regions a side, to see where the agreement lies.
 REGIONS = 4

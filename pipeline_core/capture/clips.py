@@ -16,7 +16,7 @@ from pipeline_core.console import progress, say
 from pipeline_core.errors import ImageError
 from pipeline_core.files import claimed_folder, whole_file
 from pipeline_core.geometry import Array
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.results.batch import one_ahead
 from pipeline_core.results.gallery import OVERLAY_SIDE, with_alignments
 from pipeline_core.results.listing import Listing, PhotoResult
@@ -93,7 +93,7 @@ class _Files:
     def add(self, result: PhotoResult, frame: Frame) -> None:
         self._lines.add(result)
         self._overlay.add(
-            with_alignments(frame.pixels, result.alignments, OVERLAY_SIDE), frame.seconds
+            with_alignments(Pyramid(frame.pixels), result.alignments, OVERLAY_SIDE), frame.seconds
         )
         held = [found for found in result.alignments if found.verdict == "aligned"]
         self._first = self._first or next(iter(held), None)

@@ -17,8 +17,9 @@ from pipeline_core.capture.history import captures_of, store_capture
 from pipeline_core.capture.tracker import Tracker
 from pipeline_core.errors import ImageError, NoTargetError, TargetError
 from pipeline_core.geometry import Array
-from pipeline_core.images import Pyramid, read_rgb, size_wh
+from pipeline_core.images import read_rgb, size_wh
 from pipeline_core.project import Project
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.render import Source
 from pipeline_core.targets.target import Target
 

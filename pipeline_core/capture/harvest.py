@@ -13,7 +13,7 @@ from pipeline_core.capture.tracker import Tracker
 from pipeline_core.console import progress
 from pipeline_core.geometry import Array, extent, resizing
 from pipeline_core.harvested import Harvested
-from pipeline_core.images import encode, shrink_to, size_wh
+from pipeline_core.images import encode, size_wh
 from pipeline_core.shards import Row
 from pipeline_core.video import read_frames
 
@@ -67,7 +67,7 @@ def _is_confident(found: Alignment) -> bool:
 
 
 def _harvested(found: Alignment, frame: int, is_missed: bool) -> Harvested:
-    picture = shrink_to(found.photo.pixels, STORED_SIDE)
+    picture = found.photo.shrunk(STORED_SIDE)
     image_from_target = resizing(found.photo.wh, size_wh(picture)) @ found.pose.photo_from_target
     row = Row(encode(picture, "JPEG"), found.target, image_from_target)
     return Harvested(row, found.pose.target.identity, frame, is_missed + 1 - found.agreement)

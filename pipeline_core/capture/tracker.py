@@ -10,7 +10,8 @@ from pipeline_core.align.aligner import Aligner
 from pipeline_core.align.alignment import Alignment, without_overlaps
 from pipeline_core.align.guess import Guess
 from pipeline_core.geometry import Array, extent, homography_between
-from pipeline_core.images import PictureSource, Pyramid, read_rgb
+from pipeline_core.images import PictureSource
+from pipeline_core.pyramid import Pyramid
 
 # While lost, every frame gets the first search, and one in this many the wider ones too.
 # While partly hidden, one in this many gets the first search.
@@ -49,7 +50,7 @@ class Tracker:
 
     def track(self, frame: PictureSource) -> list[Alignment]:
         """The targets in the next frame, as `Aligner.align` gives them."""
-        photo = Pyramid(read_rgb(frame))
+        photo = Pyramid.open(frame)
         tracks = [new for old in self._tracks if (new := self._followed(photo, old))]
         # A marking leaves the frame as the next one enters, so shapes are sought all the time.
         is_held = any(t.answer.verdict == "aligned" and t.answer.paint_left is None for t in tracks)

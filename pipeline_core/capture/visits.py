@@ -18,9 +18,9 @@ from pipeline_core.capture.history import captures_of
 from pipeline_core.errors import ImageError, TargetError
 from pipeline_core.files import claimed_folder
 from pipeline_core.geometry import Array, project
-from pipeline_core.images import Pyramid, read_rgb
 from pipeline_core.pages import embedded, write_page
 from pipeline_core.project import Project
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 PAGE = "comparison.html"
@@ -147,7 +147,7 @@ def write_comparisons(comparisons: Sequence[Comparison], folder: Path) -> Path:
 
 
 def _aligned(aligner: Aligner, path: Path, name: str | None) -> dict[str, Alignment]:
-    photo = Pyramid(read_rgb(path))
+    photo = Pyramid.open(path)
     found = [one for one in aligner.search(photo) if name in (None, one.target)]
     aligned = [one for one in found if one.verdict == "aligned"]
     if not aligned:

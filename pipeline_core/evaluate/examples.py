@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from pipeline_core.geometry import Array, box_corners, from_affine, homography_between, project
-from pipeline_core.images import Pyramid, decode, read_rgb, size_wh
+from pipeline_core.images import decode, read_rgb, size_wh
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.shards import Row
 from pipeline_core.targets.labelled import LabelledSet
 from pipeline_core.targets.target import Target

@@ -10,7 +10,7 @@ from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.evaluate.examples import Example
 from pipeline_core.evaluate.metrics import Answer, Method, Results, credit, outcome
 from pipeline_core.geometry import Array
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 
 # The refiner's basin: each corner within about an eighth of the target's size.
 BASIN = 25.0

@@ -15,7 +15,8 @@ from pipeline_core.evaluate.keypoints import TemplateAligner
 from pipeline_core.evaluate.locator import passes_alone
 from pipeline_core.evaluate.metrics import Answer, Method, run_methods
 from pipeline_core.geometry import Array, from_affine, project, resizing, shift, stretch
-from pipeline_core.images import Pyramid, grey, resize, shrink_to, size_wh
+from pipeline_core.images import grey, resize, shrink_to, size_wh
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.labelled import LabelledSet
 from pipeline_core.targets.render import render_target
 from pipeline_core.targets.target import Target, of_kind

@@ -12,6 +12,7 @@ from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, Truth
 from pipeline_core.geometry import Array, extent
 from pipeline_core.images import size_wh
+from pipeline_core.pyramid import Pyramid
 
 FOUND_BELOW = 5.0
 WRONG_FROM = 15.0
@@ -47,7 +48,7 @@ class Outcome:
     def overlay(self, longest_side: int) -> Array:
         truths = [(truth.corners_xy, BLUE) for truth in self.example.truths]
         answers = [(answer.corners_xy, ORANGE) for answer in self.answers]
-        return with_outlines(self.example.read(), truths + answers, longest_side)
+        return with_outlines(Pyramid(self.example.read()), truths + answers, longest_side)
 
 
 def outcome(

@@ -47,7 +47,8 @@ def build_bundle(
 ) -> dict[str, float]:
     """`weights` has the folders of "homonav" and "keypoints". Returns ONNX's differences."""
     homonav = HomoNav.model_validate(stored_conditions(weights["homonav"])["homonav"])
-    keypoint_side = stored_conditions(weights["keypoints"])["keypoints_stage1"]["input_side"]
+    keypoints = stored_conditions(weights["keypoints"])["keypoints_stage1"]
+    keypoint_side = keypoints["input_side"]
     locator = new_homonav(homonav, len(targets))
     images = [resize(row.image, (320 - 64 * i, 256)) for i, row in enumerate(scenes[:3])]
     files = {LOCATOR: weights["homonav"]}
@@ -67,7 +68,7 @@ def build_bundle(
     # Kept so that a later training can start from this model.
     for name, source in weights.items():
         shutil.copytree(source, folder / WEIGHTS / name, ignore=shutil.ignore_patterns(SPECIALISTS))
-    sides = InputSides(params.search_sides, homonav.input_side, keypoint_side)
+    sides = InputSides(params.search_sides, homonav.input_side, keypoint_side, keypoints["evened"])
     bundle = Bundle(folder, targets, homonav.head, sides, Thresholds(), made_from)
     write_bundle(replace(bundle, thresholds=calibrated(bundle, scenes)))
     return differences

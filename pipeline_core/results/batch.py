@@ -12,8 +12,8 @@ from pipeline_core.align.aligner import Aligner
 from pipeline_core.align.reasons import why_absent
 from pipeline_core.console import progress
 from pipeline_core.errors import ImageError
-from pipeline_core.geometry import Array
-from pipeline_core.images import Pyramid, find_pictures, read_rgb
+from pipeline_core.images import find_pictures
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.results.gallery import PICTURE_FOLDERS, gallery
 from pipeline_core.results.listing import Listing, PhotoResult
 from pipeline_core.video import is_video, read_frames
@@ -45,30 +45,33 @@ def align_files(
     all_read, pictures = True, _read(files)
     total = None if any(map(is_video, files)) else len(files)
     with gallery(out) if out else nullcontext() as written:
-        for result, pixels in progress(
+        for result, photo in progress(
             one_ahead(pictures) if read_ahead else pictures, "Aligning", total
         ):
-            if pixels is not None:
-                started, photo = time.perf_counter(), Pyramid(pixels)
+            if photo:
+                started = time.perf_counter()
                 found = aligner.search(photo)
                 reason = None if found else why_absent(photo)
-                ms = 1e3 * (time.perf_counter() - started)
+                ms = 1e3 * (time.perf_counter() - started - photo.late_seconds)
                 result = replace(result, alignments=found, ms=ms, reason=reason)
             all_read &= not result.is_error
             listing.add(result)
             if written:
-                written.add(result, pixels)
+                written.add(result, photo)
     return all_read
 
 
-def _read(files: Sequence[Path]) -> Iterator[tuple[PhotoResult, Array | None]]:
+def _read(files: Sequence[Path]) -> Iterator[tuple[PhotoResult, Pyramid | None]]:
     for path in files:
         try:
             if not is_video(path):
-                yield PhotoResult(path, []), read_rgb(path)
+                yield PhotoResult(path, []), Pyramid.open(path)
                 continue
             for frame in read_frames(path, VIDEO_STEP_SECONDS):
-                yield PhotoResult(path, [], frame=frame.index, seconds=frame.seconds), frame.pixels
+                yield (
+                    PhotoResult(path, [], frame=frame.index, seconds=frame.seconds),
+                    Pyramid(frame.pixels),
+                )
         except ImageError as error:
             yield PhotoResult(path, [], reason=str(error), is_error=True), None
 

@@ -15,6 +15,7 @@ from pipeline_core.drawing import BLUE, GREEN, ORANGE, with_outlines
 from pipeline_core.files import claimed_folder, write_bytes
 from pipeline_core.geometry import Array
 from pipeline_core.images import encode
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.results import survey
 from pipeline_core.results.listing import COLUMNS, PhotoResult, caption, csv_file, result_row
 from pipeline_core.results.survey import Survey
@@ -46,14 +47,14 @@ class Gallery:
         self.cards: list[_Card] = []
         self.survey = Survey()
 
-    def add(self, result: PhotoResult, pixels: Array | None) -> None:
+    def add(self, result: PhotoResult, photo: Pyramid | None) -> None:
         self._table.writerows(map(result_row, result.lines))
         if result.frame is not None and not result.alignments:
             return  # Most frames of a drive show nothing.
         stem = result.path.stem[:40] + ("" if result.frame is None else f"-{result.frame:06}")
         stem, overlay = self._unused(stem), None
-        if pixels is not None:
-            picture = encode(with_alignments(pixels, result.alignments, OVERLAY_SIDE), "JPEG")
+        if photo:
+            picture = encode(with_alignments(photo, result.alignments, OVERLAY_SIDE), "JPEG")
             overlay = self._write(f"{OVERLAYS}/{stem}.jpg", picture)
         links = [self._pictures(result, found, stem) for found in result.alignments]
         entries = [
@@ -111,7 +112,7 @@ def gallery(folder: Path) -> Iterator[Gallery]:
     write_page(folder / PAGE, "gallery.html", cards=cards, markings=markings)
 
 
-def with_alignments(pixels: Array, alignments: Sequence[Alignment], longest_side: int) -> Array:
+def with_alignments(photo: Pyramid, alignments: Sequence[Alignment], longest_side: int) -> Array:
     outlines = []
     for found in alignments:
         colour = ORANGE if found.reason else GREEN
@@ -119,4 +120,4 @@ def with_alignments(pixels: Array, alignments: Sequence[Alignment], longest_side
         outlines += [
             (xy[None], BLUE) for xy in (() if found.keypoints is None else found.keypoints)
         ]
-    return with_outlines(pixels, outlines, longest_side)
+    return with_outlines(photo, outlines, longest_side)

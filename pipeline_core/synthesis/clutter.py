@@ -10,7 +10,8 @@ import numpy as np
 
 from pipeline_core.errors import ParamsError
 from pipeline_core.geometry import Array, from_affine
-from pipeline_core.images import Pyramid, find_pictures, read_rgb, shrink_to
+from pipeline_core.images import find_pictures, read_rgb, shrink_to
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.synthesis.roads import blobs
 
 LETTERS = list(string.ascii_letters + string.digits + "   ")

@@ -18,7 +18,8 @@ from pipeline_core.geometry import (
     is_front_view,
     project,
 )
-from pipeline_core.images import Pyramid, encode, grey, over, read_pixels, scaled_wh, size_wh
+from pipeline_core.images import encode, grey, over, read_pixels, scaled_wh, size_wh
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Kind, Target, corners_of, unit_from_sprite
 
 LONGEST_SIDE = 768

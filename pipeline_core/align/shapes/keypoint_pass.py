@@ -8,9 +8,9 @@ from pipeline_core.align.runtime import Network
 from pipeline_core.align.shapes.paint import PaintView
 from pipeline_core.bundle import KEYPOINTS, Bundle
 from pipeline_core.geometry import Array, fit_affine, project, shift, stretch
-from pipeline_core.images import Pyramid, resize
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target, of_kind
-from pipeline_core.targets.template import TEMPLATE_SIDE, Template
+from pipeline_core.targets.template import TEMPLATE_SIDE, Template, keypoints_in
 
 # The middle of the scales that the network is trained on.
 SCALE = 0.8
@@ -20,16 +20,17 @@ CROP_FROM_TEMPLATE = shift(_CENTRE, _CENTRE) @ stretch(SCALE, SCALE) @ shift(-_C
 
 class KeypointPass:
     def __init__(self, bundle: Bundle, threads: int | None = None) -> None:
-        self._network, self._side = (
-            Network(bundle.folder / KEYPOINTS, threads),
-            bundle.sides.keypoints,
-        )
+        self._network, self._sides = Network(bundle.folder / KEYPOINTS, threads), bundle.sides
         self._shapes = [shape.name for shape in of_kind(bundle.targets, "shape")]
         self._learnt: dict[Target, tuple[Array, Array]] = {}
 
     def find(self, image: Array, shape: int) -> Array:
         """(K, 2) keypoints in a picture of a template's size."""
-        return self._network(resize(image, (self._side,) * 2)[None], np.array([shape]))[0][0]
+
+        def run(batch: Array) -> Array:
+            return self._network(batch, np.array([shape]))[0]
+
+        return keypoints_in(image, run, self._sides.keypoints, self._sides.keypoints_evened)
 
     def on_target(self, shape: Target) -> Array:
         return self._of(shape)[1]

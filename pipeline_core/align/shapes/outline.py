@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from pipeline_core.geometry import UNIT_CORNERS, Array, homography_between, project, shift, stretch
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 POINTS = 160

@@ -9,7 +9,8 @@ import numpy as np
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.shapes.outline import Outline, outline_of, zoomed_out
 from pipeline_core.geometry import Array, extent, fit_affine, project
-from pipeline_core.images import Pyramid, grey, resize
+from pipeline_core.images import grey, resize
+from pipeline_core.pyramid import Pyramid
 
 # Added to grey levels, so that noise in a black shadow is not taken for contrast.
 BLACK_LEVEL = 12.0

@@ -10,7 +10,7 @@ from pipeline_core.align.guess import Guess
 from pipeline_core.align.shapes.outline import SIZE_PX
 from pipeline_core.align.shapes.paint import PaintView
 from pipeline_core.geometry import Array, edge_lengths, project
-from pipeline_core.images import Pyramid
+from pipeline_core.pyramid import Pyramid
 
 # How far each round looks, in pixels of the outline's frame. The photo is rectified anew for
 # the second series.

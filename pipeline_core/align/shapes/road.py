@@ -10,7 +10,8 @@ import numpy as np
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.shapes.silhouettes import Silhouettes
 from pipeline_core.geometry import Array, project, resizing, shift
-from pipeline_core.images import Pyramid, grey, scaled_wh
+from pipeline_core.images import grey, scaled_wh
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 # Markings face the driver or oncoming traffic, give or take a bend.

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from pipeline_core.align.guess import Guess
-from pipeline_core.geometry import Array, from_affine, resizing, shift, stretch
+from pipeline_core.geometry import Array, from_affine, from_evened, resizing, shift, stretch
 from pipeline_core.images import shrink_to, size_wh
 from pipeline_core.targets.target import Target
 
@@ -39,7 +39,7 @@ class Silhouettes:
 
         What a plain bar matches as well is a piece of a line, and is left out.
         """
-        (pictures, even_from_target), blob_from_even = self._table, _from_even(blob)
+        (pictures, even_from_target), blob_from_even = self._table, from_evened(blob, SIDE, SPAN)
         picture = _described(blob, blob_from_even)
         likeness = (pictures @ picture).reshape(len(pictures), -1, len(self._turns))
         likeness = (likeness - handicaps).reshape(len(pictures), -1)
@@ -70,23 +70,11 @@ class Silhouettes:
                 sheet_from_target = shift(48, 32) @ stretch(48, 56) @ leaning @ centred
                 sheet_from_small = sheet_from_target @ resizing(size_wh(small), shape.wh)
                 sheet = cv2.warpPerspective(small, sheet_from_small, (96, 96))
-                for sheet_from_even in _from_even(sheet) @ turns:
+                for sheet_from_even in from_evened(sheet, SIDE, SPAN) @ turns:
                     pictures.append(_described(sheet, sheet_from_even))
                     transforms.append(np.linalg.inv(sheet_from_even) @ sheet_from_target)
         count = len(self._shapes)
         return np.reshape(pictures, (count, -1, SIDE**2)), np.reshape(transforms, (count, -1, 3, 3))
-
-
-def _from_even(blob: Array) -> Array:
-    """From a picture with the blob centred and evenly spread. Rows stay rows."""
-    moments = cv2.moments(blob)
-    mass = moments["m00"] + 1e-9
-    spread = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
-    root = (
-        np.linalg.cholesky(spread[::-1, ::-1] / mass + 0.05 * np.eye(2))[::-1, ::-1] * SPAN / SIDE
-    )
-    centre_xy = np.array([moments["m10"], moments["m01"]]) / mass
-    return from_affine(np.column_stack([root, centre_xy - root.sum(axis=1) * (SIDE - 1) / 2]))
 
 
 def _described(blob: Array, blob_from_even: Array) -> Array:
@@ -98,4 +86,4 @@ def _described(blob: Array, blob_from_even: Array) -> Array:
 
 
 _bar = np.pad(np.ones((SIDE, SIDE), np.float32), SIDE)
-_BAR = _described(_bar, _from_even(_bar))
+_BAR = _described(_bar, from_evened(_bar, SIDE, SPAN))

@@ -13,6 +13,9 @@ from torch.nn import functional
 
 from pipeline_core.errors import ParamsError, TrainingError
 
+# The stem is the layers down to this stride.
+STEM_STRIDE = 4
+
 
 class Backbone(nn.Module):
     """Pixels from 0 to 1, (B, 3, H, W), to one feature map for each of `strides`.
@@ -28,13 +31,16 @@ class Backbone(nn.Module):
         self.name = name
         self.trunk = trunk = _create(name)
         stages = {s["reduction"]: i for i, s in enumerate(getattr(trunk, "feature_info", []))}
-        if not hasattr(trunk, "forward_intermediates") or not set(strides) <= set(stages):
+        if not hasattr(trunk, "forward_intermediates") or not {STEM_STRIDE, *strides} <= set(
+            stages
+        ):
             raise ParamsError(
                 f"params.yaml: the backbone {name} has no features at strides {list(strides)}. "
                 "Choose a convolutional one, such as resnet18.tv_in1k."
             )
         self.stages = [stages[stride] for stride in strides]
         self.channels = [int(trunk.feature_info[i]["num_chs"]) for i in self.stages]
+        self._stem = _layers_up_to(trunk, trunk.feature_info[stages[STEM_STRIDE]]["module"])
         trunk.prune_intermediate_layers(self.stages, prune_norm=True)
         for key in ("mean", "std"):
             self.register_buffer(key, torch.tensor(trunk.pretrained_cfg[key]).view(3, 1, 1))
@@ -43,13 +49,26 @@ class Backbone(nn.Module):
         pretrained = create_pretrained(self.name, folder).state_dict()
         self.trunk.load_state_dict({key: pretrained[key] for key in self.trunk.state_dict()})
 
+    def train_stem(self, is_trained: bool) -> None:
+        """Its maps are the largest, so a step without its gradients takes a third less time."""
+        for layer in self._stem:
+            layer.requires_grad_(is_trained).train(is_trained)
+
     def forward(self, images: Tensor) -> list[Tensor]:
-        normalised = (images - self.mean) / self.std
+        # In this order, since arithmetic on three channels is slow when they come last.
+        normalised = torch.addcmul(-self.mean / self.std, images, 1 / self.std)
+        normalised = normalised.contiguous(memory_format=torch.channels_last)
         return list(
             self.trunk.forward_intermediates(
                 normalised, indices=self.stages, stop_early=True, intermediates_only=True
             )
         )
+
+
+def _layers_up_to(trunk: nn.Module, last: str) -> list[nn.Module]:
+    modules = list(trunk.modules())
+    end = modules.index(list(trunk.get_submodule(last).modules())[-1])
+    return [layer for layer in modules[: end + 1] if list(layer.parameters(recurse=False))]
 
 
 class _PooledVgg(nn.Module):
@@ -60,8 +79,7 @@ class _PooledVgg(nn.Module):
         self.features, self.pretrained_cfg = vgg.features, vgg.pretrained_cfg
         self.pools = [i for i, layer in enumerate(vgg.features) if isinstance(layer, nn.MaxPool2d)]
         self.feature_info = [
-            {"reduction": 2 * stage["reduction"], "num_chs": stage["num_chs"]}
-            for stage in vgg.feature_info[:-1]
+            stage | {"reduction": 2 * stage["reduction"]} for stage in vgg.feature_info[:-1]
         ]
 
     def prune_intermediate_layers(self, indices: Sequence[int], **_: Any) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -16,12 +17,13 @@ from pipeline_core.console import progress, say
 from pipeline_core.errors import TrainingError
 from pipeline_core.files import whole_file
 from pipeline_core.geometry import Array
+from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.devices import keep_freed_memory
 from pipeline_core.learn.common.muon import Muon
-from pipeline_core.params import Schedule
+from pipeline_core.params import Schedule, Tuning
 
 LOG_POINTS = 100
-VALIDATIONS = 8
+VALIDATIONS = 4
 # Of the loss, between one stretch of `patience` steps and the next.
 LEAST_GAIN = 0.01
 
@@ -121,6 +123,9 @@ def fit(
         rate = _learning_rate(schedule, step)
         for group in optimizer.param_groups:
             group["lr"] = rate * group["rate_share"]
+        if isinstance(schedule, Tuning):
+            backbone = cast(Backbone, network.backbone)
+            backbone.train_stem(step <= schedule.stem_share * schedule.steps)
         rng = np.random.default_rng([session.seed, step, rank])
         torch.manual_seed(rng.integers(2**63))
         terms = losses(rng, max(2, schedule.batch_size // processes), step / schedule.steps)

@@ -39,7 +39,7 @@ def even_light(images: Tensor) -> Tensor:
     gain, offset = (
         functional.interpolate(x, scale_factor=8.0, mode="bilinear") for x in (gain, offset)
     )
-    return images * gain + offset
+    return torch.addcmul(offset, images, gain)
 
 
 class DenseNet(nn.Module):
@@ -105,7 +105,7 @@ class DenseNet(nn.Module):
         return image_xy, shortlist[target], unit_xy, confidence
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        cells = self.cells(batch.images.contiguous(memory_format=torch.channels_last)).flatten(0, 2)
+        cells = self.cells(batch.images).flatten(0, 2)
         target, views = batch.target.flatten(), len(batch.images)
         seen = target >= 0
         # A target's cells grow with the square of its size; its weight grows with the size.

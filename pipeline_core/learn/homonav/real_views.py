@@ -9,10 +9,10 @@ import torch
 from pipeline_core.align.votes import STRIDE
 from pipeline_core.geometry import UNIT_CORNERS, Array, extent, from_affine, project, shift
 from pipeline_core.harvested import Harvested
-from pipeline_core.images import Pyramid
 from pipeline_core.learn.homonav.layout import SHAPE_SIZES
 from pipeline_core.learn.homonav.lighting import relight
 from pipeline_core.learn.homonav.views import Batch, Placed
+from pipeline_core.pyramid import Pyramid
 from pipeline_core.synthesis.poses import log_uniform
 from pipeline_core.targets.target import Target
 

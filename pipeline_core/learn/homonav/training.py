@@ -63,7 +63,8 @@ class HomoNavTraining:
     def train(self, start: Start | None = None) -> HomoNavNet:
         session, count = self.session, len(self.targets)
         torch.manual_seed(session.seed)
-        network, schedule = new_homonav(self.params, count), self.params.for_targets(count)
+        network, shapes = new_homonav(self.params, count), len(of_kind(self.targets, "shape"))
+        schedule = self.params.for_targets(count - shapes, shapes)
         if start:
             start.load_into(network)
             schedule = start.shortened(schedule)
@@ -111,5 +112,5 @@ class HomoNavTraining:
 
     def _locator(self, network: HomoNavNet) -> NetworkLocator:
         side = self.params.input_side
-        sides = InputSides([self.params.input_width or 2 * side], side, 0)
+        sides = InputSides([self.params.input_width or 2 * side], side)
         return NetworkLocator(partial(in_torch, network), self.params.head, self.targets, sides)

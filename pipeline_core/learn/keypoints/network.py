@@ -30,7 +30,7 @@ class KeypointNet(nn.Module):
 
     def heatmaps(self, images: Tensor, shape: Tensor) -> Tensor:
         """Grey levels, (B, S, S), and their shapes' indices, to (B, K, H, W) before the softmax."""
-        rgb = (images.float() / 255)[..., None].expand(-1, -1, -1, 3).permute(0, 3, 1, 2)
+        rgb = (images.float() / 255)[:, None]
         with mixed_precision(images.device):
             features = self.backbone(rgb)
         logits: Tensor = self.heads(features, shape)

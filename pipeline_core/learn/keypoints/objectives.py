@@ -1,5 +1,6 @@
 """A batch of views to weighted loss terms: repaired, or as printed."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
@@ -15,10 +16,12 @@ from pipeline_core.learn.keypoints.network import KeypointNet, moments, spatial_
 from pipeline_core.params import KeypointTraining
 from pipeline_core.shards import Row
 from pipeline_core.synthesis.poses import turn
-from pipeline_core.targets.template import TEMPLATE_SIDE, Template
+from pipeline_core.targets.template import TEMPLATE_SIDE, Template, framed
 
 # Wide enough that the middle of a stroke scores clearly above its edge.
 DEPTH_BLUR_PX = 4.0
+# A batch keeps to a few shapes, since each template in it costs as much as a view.
+VIEWS_PER_TEMPLATE = 4
 CENTRED_FROM_PIXELS = shift(-0.5, -0.5) @ resizing((TEMPLATE_SIDE, TEMPLATE_SIDE), (2, 2))
 
 Terms = dict[str, Callable[[], Tensor]]
@@ -57,27 +60,35 @@ class Objective:
 
         self.network, self.params, side = network, params, network.params.input_side
         index_of = {template.name: index for index, template in enumerate(templates)}
+        is_evened = network.params.evened
+        masks, template_from_framed = zip(
+            *(framed(template.image, is_evened) for template in templates), strict=True
+        )
         images, shapes, transforms = [], [], []
         for row in rows:
-            shapes.append(index_of[str(row.target)])
-            images.append(resize(row.image, (side, side)))
-            transforms.append(templates[shapes[-1]].image_from_template(row.image_from_target))
+            shapes.append(shape := index_of[str(row.target)])
+            picture, image_from_framed = framed(row.image, is_evened)
+            images.append(resize(picture, (side, side)))
+            moved = templates[shape].image_from_template(row.image_from_target)
+            transforms.append(
+                np.linalg.inv(image_from_framed) @ moved @ template_from_framed[shape]
+            )
         centred = CENTRED_FROM_PIXELS @ np.array(transforms) @ np.linalg.inv(CENTRED_FROM_PIXELS)
         both_ways = np.stack([centred, np.linalg.inv(centred)])[..., :2, :]
         self.view_from_template, self.template_from_view = (
             torch.tensor(both_ways).float().to(device)
         )
         self.views, self.shapes = stack(images, side), torch.tensor(shapes, device=device)
-        self.chances = shares[shapes] / shares[shapes].sum()
-        masks = [template.image for template in templates]
+        self.chances = shares / shares.sum()
+        self.rows_of = [np.flatnonzero(np.equal(shapes, shape)) for shape in range(len(templates))]
         self.templates = stack(masks, side)
         self.masks = stack(masks, side // network.heads.heatmap_stride)[:, None] / 255
         self.depths = stack(map(_depth, masks), TEMPLATE_SIDE // 2)[:, None]
 
     def __call__(self, rng: np.random.Generator, count: int, progress: float) -> dict[str, Tensor]:
-        picked = torch.tensor(
-            rng.choice(len(self.views), count, p=self.chances), device=self.views.device
-        )
+        few = rng.choice(len(self.chances), math.ceil(count / VIEWS_PER_TEMPLATE), p=self.chances)
+        shown = np.resize(few, count)
+        picked = self.shapes.new_tensor([rng.choice(self.rows_of[shape]) for shape in shown])
         masks = losses.warp(self.masks[self.shapes[picked]], self.template_from_view[picked])
         if self.network.params.objective == "printed":
             terms, weights = self._printed(picked, masks, rng), dict(self.params.printed_losses)

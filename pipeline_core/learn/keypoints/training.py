@@ -8,15 +8,15 @@ import torch
 from pipeline_core.drawing import with_keypoints
 from pipeline_core.evaluate.keypoints import score_keypoints
 from pipeline_core.geometry import Array
-from pipeline_core.images import resize
 from pipeline_core.learn.common.fit import Session, fit
+from pipeline_core.learn.common.onnx_files import in_torch
 from pipeline_core.learn.common.weights import Start
 from pipeline_core.learn.keypoints.network import KeypointNet
 from pipeline_core.learn.keypoints.objectives import Objective
 from pipeline_core.params import KeypointsStage1, KeypointTraining
 from pipeline_core.shards import Row
 from pipeline_core.targets.target import Target
-from pipeline_core.targets.template import Template
+from pipeline_core.targets.template import Template, keypoints_in
 
 
 def new_keypoint_net(
@@ -47,12 +47,11 @@ def train_keypoints(
     shares = start.shares if start else np.ones(len(shapes))
     objective = Objective(network, params, templates, rows, shares, session.device)
 
-    @torch.no_grad()
     def find(image: Array, shape: int) -> Array:
-        batch = torch.tensor(resize(image, (network.params.input_side,) * 2), device=session.device)
-        return np.asarray(
-            network(batch[None], torch.tensor([shape], device=session.device))[0].cpu()
-        )
+        def run(batch: Array) -> Array:
+            return in_torch(network, batch, np.array([shape]))[0]
+
+        return keypoints_in(image, run, network.params.input_side, network.params.evened)
 
     def validate() -> dict[str, float]:
         return score_keypoints(find, templates, held_out, cores=1).overall

@@ -1,0 +1,1 @@
+"""Times and peak memory: `make bench`. Run it on an idle machine."""
