@@ -28,7 +28,8 @@ class Thresholds:
     most_relative_error: float = 0.03
     least_agreement_to_report: float = 0.15
     # For shapes, shares are of the outline.
-    least_likeness: float = 0.815
+    least_likeness: float = 0.835
+    least_worn_likeness: float = 0.55
     least_exact: float = 0.45
     least_worn_px: float = 45.0
     least_worn_support: float = 7.0

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, ground, pasted
 
+from pipeline_core.align.features import Features
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.likeness import look_alikes
 from pipeline_core.align.measure import Measurer
@@ -241,3 +242,23 @@ def test_the_reflection_of_a_balanced_design_is_not_aligned(tmp_path, astronaut)
         Measurer([target], Thresholds(), None).settle(p, [guess_at(target, TILTED)]) for p in photos
     ]
     assert [answer.reason for answer in found] == [None, "it is a mirror image"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "detector", "norm"),
+    [
+        ("sift", cv2.SIFT.create(8000, enable_precise_upscale=True), cv2.NORM_L2),
+        ("orb", cv2.ORB.create(4000), cv2.NORM_HAMMING),
+    ],
+)
+def test_features_match_as_opencv_matches_them(coffee, kind, detector, norm):
+    pictures = coffee.image[..., 1], cv2.resize(coffee.image[20:, :, 0], (400, 300))
+    ours, theirs = (detector.detectAndCompute(picture, None) for picture in pictures)
+    expected = [
+        (ours[0][best.queryIdx].pt, theirs[0][best.trainIdx].pt)
+        for best, second in cv2.BFMatcher(norm).knnMatch(ours[1], theirs[1], k=2)
+        if best.distance < 0.8 * second.distance
+    ]
+    first, second = (Features.of(picture, kind) for picture in pictures)
+    assert len(expected) > 20
+    assert np.array_equal(np.stack(first.match(second), axis=1), expected)

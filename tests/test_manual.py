@@ -12,7 +12,7 @@ from planemark.cli import app
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("[de]*/*.md")])
 COMMANDS = sorted(
-    {line for page in PAGES for line in re.findall(r"(?m)^planemark ([^>\n]*)", page.read_text())}
+    {line for page in PAGES for line in re.findall(r"(?m)^planemark ([^>&\n]*)", page.read_text())}
 )
 
 

@@ -18,7 +18,7 @@ from pipeline_core.learn.homonav.training import HomoNavTraining
 from pipeline_core.learn.keypoints import printed
 from pipeline_core.learn.keypoints.network import KeypointNet, moments, spatial_softmax
 from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
-from pipeline_core.params import load_params
+from pipeline_core.params import Schedule, load_params
 
 CPU = torch.device("cpu")
 PAPER = load_params(REPOSITORY / "params.yaml", "paper")
@@ -118,7 +118,8 @@ def test_training_stops_on_a_plateau_and_stays_stopped(tmp_path):
         steps.append(progress)
         return {"flat": 0 * network.weight.sum() + max(1, 30 - len(steps))}
 
-    schedule, session = changed(PAPER.keypoints_stage2, patience=10), Session(CPU, 0)
+    settings = PAPER.keypoints_stage2.model_dump(include=set(Schedule.model_fields))
+    schedule, session = Schedule(**settings | {"patience": 10}), Session(CPU, 0)
     for _ in range(2):
         fit(network, losses, dict, schedule, replace(session, checkpoint=tmp_path / "state"))
         assert len(steps) == 50

@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -13,6 +14,7 @@ from support import REPOSITORY, corner_error, painted
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.measure import Measurer
 from pipeline_core.align.shapes.road import RoadBlobs
+from pipeline_core.align.verify import judge
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import box_corners, homography_between
 from pipeline_core.pyramid import Pyramid
@@ -147,3 +149,18 @@ def test_the_survey_is_worst_first_with_positions_and_one_row_for_a_marking_in_a
     ]
     assert len(list((tmp_path / "out/missing").iterdir())) == 4
     assert cv2.imread(str(next((tmp_path / "out/missing").iterdir()))) is not None
+
+
+def test_a_blob_with_an_arrows_bulk_but_not_its_outline_is_not_aligned(shapes):
+    straight = shapes["us-straight-short"]
+    found = settled([straight], painted(straight, FROM_ABOVE)[0], (straight, FROM_ABOVE))
+
+    def verdict(support, **paint):
+        fit = replace(found.fit, paint=replace(found.fit.paint, clarity=12, **paint))
+        fit = replace(fit, pose=replace(fit.pose, support=support))
+        return getattr(judge(fit, found.photo, Thresholds()), "verdict", None)
+
+    assert verdict(1, likeness=0.85, exact=0.8) == "aligned"
+    assert verdict(1, likeness=0.85, exact=0.4) != "aligned"
+    assert verdict(20, likeness=0.65, exact=0.5) == "aligned"
+    assert verdict(20, likeness=0.45, exact=0.5) != "aligned"

@@ -17,6 +17,7 @@ from pipeline_core.targets.target import Target
 FeatureKind = Literal["sift", "orb"]
 MOST_FEATURES = 8000
 RATIO = 0.8
+MATCHED_AT_ONCE = 256
 SEARCH_SIDES = (640, 1600)
 MOST_COPIES = 8
 LEAST_INLIERS = 7
@@ -38,19 +39,34 @@ class Features:
             else cv2.ORB.create(MOST_FEATURES // 2)
         )
         points, descriptors = detector.detectAndCompute(grey_image, None)
+        if kind == "orb" and points:
+            descriptors = np.unpackbits(descriptors, axis=1).astype(np.float32)
         return cls(kind, np.array([point.pt for point in points]).reshape(-1, 2), descriptors)
 
     def match(self, other: "Features") -> tuple[Array, Array]:
         """The points here and there that pass the ratio test."""
-        matches = []
-        if len(self.points_xy) and len(other.points_xy) >= 2:
-            matcher = cv2.BFMatcher(cv2.NORM_L2 if self.kind == "sift" else cv2.NORM_HAMMING)
-            pairs = matcher.knnMatch(self.descriptors, other.descriptors, k=2)
-            matches = [best for best, second in pairs if best.distance < RATIO * second.distance]
-        return (
-            self.points_xy[[match.queryIdx for match in matches]],
-            other.points_xy[[match.trainIdx for match in matches]],
-        )
+        if not len(self.points_xy) or len(other.points_xy) < 2:
+            return self.points_xy[:0], other.points_xy[:0]
+        nearest, squares = _nearest_two(self.descriptors, other.descriptors)
+        # The squared distance between rows of bits is their Hamming distance.
+        passes = squares[:, 0] < (RATIO**2 if self.kind == "sift" else RATIO) * squares[:, 1]
+        return self.points_xy[passes], other.points_xy[nearest[passes]]
+
+
+def _nearest_two(ours: Array, theirs: Array) -> tuple[Array, Array]:
+    """Each row's nearest, and its squared distances to that and the next.
+
+    By a product of matrices, which is several times faster than OpenCV's matcher.
+    """
+    nearest, peaks, halves = [], [], (theirs**2).sum(axis=1) / 2
+    for block in np.array_split(ours, len(ours) // MATCHED_AT_ONCE + 1):
+        closeness = block @ theirs.T
+        closeness -= halves
+        best = np.arange(len(block)), closeness.argmax(axis=1)
+        first, closeness[best] = closeness[best], -np.inf
+        nearest.append(best[1])
+        peaks.append(np.column_stack([first, closeness.max(axis=1)]))
+    return np.concatenate(nearest), (ours**2).sum(axis=1, keepdims=True) - 2 * np.concatenate(peaks)
 
 
 def fit_pose(

@@ -17,7 +17,7 @@ from pipeline_core.align.shapes.silhouettes import Silhouettes
 from pipeline_core.align.symmetry import mirrorings, most_upright, reflected
 from pipeline_core.align.verify import judge
 from pipeline_core.bundle import Thresholds
-from pipeline_core.geometry import homography_between
+from pipeline_core.geometry import extent, homography_between
 from pipeline_core.pyramid import Pyramid
 from pipeline_core.targets.target import Target, of_kind
 
@@ -26,6 +26,7 @@ SETTLED = 0.75
 MOST_SETTLED_SPILL = 0.03
 # Of the outline that agrees, this share must do so exactly.
 LEAST_EXACT_SHARE = 0.85
+DISTANT_PX = 80
 # How many names are tried for one shape.
 NETWORK_NAMES, SILHOUETTE_NAMES = 2, 3
 # Turned poses whose agreements are this close are both true.
@@ -45,10 +46,12 @@ def leaves_nothing(answer: Alignment) -> bool:
     if paint is None:
         return is_settled(answer)
     is_loose = paint.exact < LEAST_EXACT_SHARE * answer.agreement
-    is_whole = (
-        answer.verdict == "aligned" and paint.likeness > WHOLE and paint.spill < MOST_SETTLED_SPILL
-    )
-    return is_whole or (is_settled(answer) and not is_loose and paint.stray <= MOST_STRAY)
+    if is_settled(answer) and not is_loose and paint.stray <= MOST_STRAY:
+        return True
+    # Close up, a sibling design may fit better, and paint nearby may be a branch that wore loose.
+    is_distant = extent(answer.corners) < DISTANT_PX
+    is_whole = paint.likeness > WHOLE and paint.spill < MOST_SETTLED_SPILL
+    return answer.verdict == "aligned" and is_whole and is_distant
 
 
 class Measurer:

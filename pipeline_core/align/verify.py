@@ -64,9 +64,12 @@ def _doubt_shape(fit: Fit, paint: Paint, thresholds: Thresholds) -> str | None:
     # Whole paint looks like its drawing. Worn paint does not, but what is left fits exactly.
     size_px = extent(fit.pose.corners_xy)
     allowance = 0.06 * np.log(min(paint.clarity, 40) / 20) + 0.05 * np.log(min(size_px, 60) / 40)
+    # A kerb or a patch of sun can have an arrow's bulk, but not its outline.
+    allowance += 0.3 * min(paint.exact - 0.6, 0.2)
     is_whole = paint.likeness + allowance >= thresholds.least_likeness
     is_worn = (
         paint.exact >= thresholds.least_exact
+        and paint.likeness >= thresholds.least_worn_likeness
         and size_px >= thresholds.least_worn_px
         and fit.pose.support >= thresholds.least_worn_support
         and paint.clarity >= thresholds.least_clarity
