@@ -5,10 +5,11 @@ import re
 import signal
 import subprocess
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from graphlib import TopologicalSorter
 
+from dvc.exceptions import DvcException
 from dvc.repo import Repo
 
 from pipeline_core.console import say
@@ -19,9 +20,20 @@ from tasks.tools import DVC, environment
 MESSAGE = re.compile(r"planemark: (.*)")
 
 
+@contextmanager
+def _repository(project: Project) -> Iterator[Repo]:
+    try:
+        with Repo(str(project.root)) as repo:
+            yield repo
+    except DvcException as error:
+        raise ProjectError(
+            f"DVC cannot open {project.root}: {error}. `dvc status` says more."
+        ) from error
+
+
 def read_graph(project: Project) -> dict[str, list[str]]:
     """Each stage with those that it waits for, in an order that can be run."""
-    with Repo(str(project.root)) as repo:
+    with _repository(project) as repo:
         graph = repo.index.graph
         needs = {
             stage.name: sorted(s.name for s in graph.successors(stage) if s.cmd)
@@ -32,7 +44,7 @@ def read_graph(project: Project) -> dict[str, list[str]]:
 
 
 def has_remote(project: Project) -> bool:
-    with Repo(str(project.root)) as repo:
+    with _repository(project) as repo:
         return bool(repo.config["core"].get("remote"))
 
 

@@ -48,12 +48,13 @@ def retrain(folder: str = ".") -> str:
         if params.retraining.commit:
             _step("update", sharing.update_checkout, params)(project)
             params = load_params(project.params)
+        graph = read_graph(project)
         if is_shared := has_remote(project):
             _step("pull", sharing.pull, params)(project)
         _step("harvest", harvest_dropped, params)(project)
         if start := _step("warm start", declare_start, params)(project, params):
             say(f"Targets have changed: training starts from the champion's weights ({start}).")
-        stages = _run_stages(project, params)
+        stages = _run_stages(project, params, graph)
         decision = _step("promote", promote_if_no_worse, params)(project, params)
         outcome = f"{'Promoted' if decision.promote else 'Not promoted'}: {decision.reason}."
         get_run_logger().info(outcome)
@@ -90,7 +91,9 @@ def _step(name: str, function: Callable[..., Any], params: Params) -> Task[..., 
     )(function)
 
 
-def _run_stages(project: Project, params: Params) -> dict[str, tuple[str, float]]:
+def _run_stages(
+    project: Project, params: Params, graph: dict[str, list[str]]
+) -> dict[str, tuple[str, float]]:
     """Each stage's outcome and seconds."""
     cores = cv2.getNumberOfCPUs()
     lanes = params.retraining.side_by_side or min(2, max(1, cores // CORES_PER_STAGE))
@@ -107,7 +110,7 @@ def _run_stages(project: Project, params: Params) -> dict[str, tuple[str, float]
     futures: dict[str, PrefectFuture[Any]] = {}
     with ThreadPoolTaskRunner[Any](max_workers=lanes) as pool:
         try:
-            for name, needs in read_graph(project).items():
+            for name, needs in graph.items():
                 before = [futures[need] for need in needs]
                 futures[name] = pool.submit(_step(name, run_stage, params), {"name": name}, before)
             return {name: future.result() for name, future in futures.items()}

@@ -7,7 +7,7 @@ from functools import reduce
 from string import Template
 from typing import Any
 
-from pipeline_core.errors import TrainingError
+from pipeline_core.errors import ProjectError, TrainingError
 from pipeline_core.files import fingerprint
 from pipeline_core.project import Project
 from pipeline_core.typed_files import read_yaml
@@ -28,7 +28,8 @@ class Inputs:
         # Not through DVC, whose import would add a second to every stage.
         graph, params = read_yaml(project.root / "dvc.yaml"), read_yaml(project.params)
         variables = params | graph["vars"][0] | {"profile": profile}
-        declared = graph["stages"][stage]
+        if not (declared := graph["stages"].get(stage)):
+            raise ProjectError(f"dvc.yaml has no stage {stage}. Run stages with `dvc repro`.")
 
         def expand(text: str) -> str:
             return Template(text).safe_substitute(variables)

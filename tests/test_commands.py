@@ -80,6 +80,9 @@ def test_evaluate_scores_a_labelled_set_beside_the_peers(empty, photos):
         (["add", ASTRONAUT, "--box", "0,0,600,600"], "outside the 512x512 image"),
         (["add", ASTRONAUT, "--box", "0,0,60"], "box"),
         (["add", "missing.jpg"], "missing.jpg cannot be read"),
+        (["add", "missing.svg"], "missing.svg cannot be read"),
+        (["align", ASTRONAUT, "--reference", ASTRONAUT.with_name("arrow-left.svg")], "A shape is"),
+        (["stage", "rendr", "smoke"], "no stage rendr"),
         (["init", "."], "exists already"),
         (["align", ASTRONAUT], "no target to look for"),
         (["align", ASTRONAUT, "--model", "nowhere"], "nowhere is not a model"),
@@ -92,6 +95,13 @@ def test_evaluate_scores_a_labelled_set_beside_the_peers(empty, photos):
 def test_a_mistake_ends_in_one_message(empty, arguments, message):
     (line,) = empty.planemark(*arguments, status=2).stderr.splitlines()
     assert message in line
+
+
+def test_a_project_that_dvc_cannot_open_is_named(empty):
+    (empty.root / "dvc.yaml").write_text("stages: [")
+    printed = empty.planemark("run", status=2).stderr
+    assert "dvc.yaml" in printed.splitlines()[-1]
+    assert "Traceback" not in printed
 
 
 @pytest.mark.parametrize("variable", ["PREFECT_API_URL", "MLFLOW_TRACKING_URI"])

@@ -70,7 +70,8 @@ class Aligner:
         cls, path: str | Path, box: Sequence[float] | None = None, threads: int | None = None
     ) -> "Aligner":
         """Look for one picture, or for its `box` (x0, y0, x1, y1), with no training."""
-        source = Source(Path(path), Path(path).stem, "photo", box)
+        is_drawing = Path(path).suffix.lower() == ".svg"
+        source = Source(Path(path), Path(path).stem, None if is_drawing else "photo", box)
         return cls(unlearnt=[render_target(source)], threads=threads)
 
     def only(self, targets: Sequence[Target]) -> "Aligner":

@@ -40,7 +40,9 @@ class Features:
         )
         points, descriptors = detector.detectAndCompute(grey_image, None)
         if kind == "orb" and points:
-            descriptors = np.unpackbits(descriptors, axis=1).astype(np.float32)
+            descriptors = np.unpackbits(np.asarray(descriptors, np.uint8), axis=1).astype(
+                np.float32
+            )
         return cls(kind, np.array([point.pt for point in points]).reshape(-1, 2), descriptors)
 
     def match(self, other: "Features") -> tuple[Array, Array]:

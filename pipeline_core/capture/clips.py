@@ -31,7 +31,7 @@ class _NothingFoundError(Exception):
 
 def track_source(tracker: Tracker, source: Path, listing: Listing, out: Path | None) -> None:
     """`source` is a file or a camera's number."""
-    is_camera = str(source).isdecimal() and not source.exists()
+    is_camera = str(source).isdecimal() and len(str(source)) < 4 and not source.exists()
     if out and source.resolve() in [(out / name).resolve() for name in (OVERLAY, RECTIFIED)]:
         raise ImageError(f"{source} lies where --out would write. Give another --out folder.")
     frames = _camera(int(str(source))) if is_camera else read_frames(source)

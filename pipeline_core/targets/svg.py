@@ -28,7 +28,9 @@ def render_svg(path: Path, longest_side: int) -> Array:
             # Loading the system's fonts takes longer than drawing.
             skip_system_fonts=root.find(".//{*}text") is None,
         )
-    except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
+    except OSError as error:
+        raise TargetError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+    except (ValueError, LookupError, ElementTree.ParseError) as error:
         raise TargetError(
             f"{path} is not a readable SVG: {error}. Export it again as plain SVG."
         ) from error
