@@ -134,13 +134,19 @@ def _in_srgb(image: Image.Image, profile: bytes, mode: str) -> Image.Image:
 
 def over(rgba: Array, ground: Array | int) -> Array:
     """Lay a transparent picture over a ground."""
+    if rgba[..., 3].min() == 255:
+        return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
     alpha = rgba[..., 3:] / np.float32(255)
     return np.asarray(alpha * rgba[..., :3] + (1 - alpha) * ground + 0.5, np.uint8)
 
 
 def encode(pixels: Array, format: str = "PNG") -> bytes:
+    if format == "PNG":  # OpenCV writes it several times faster.
+        order = cv2.COLOR_RGBA2BGRA if pixels.shape[-1] == 4 else cv2.COLOR_RGB2BGR
+        stored = cv2.cvtColor(pixels, order) if pixels.ndim == 3 else pixels
+        return cv2.imencode(".png", stored)[1].tobytes()
     stream = io.BytesIO()
-    Image.fromarray(pixels).save(stream, format, compress_level=1, quality=90)
+    Image.fromarray(pixels).save(stream, format, quality=90)
     return stream.getvalue()
 
 

@@ -11,7 +11,7 @@ from pipeline_core.console import say
 from pipeline_core.errors import ProjectError
 from pipeline_core.manifest import MANIFEST
 from pipeline_core.project import Project
-from pipeline_core.targets.render import Source, render_target
+from pipeline_core.targets.render import Source, render_targets
 from pipeline_core.targets.sources import Notes, read_sources
 from pipeline_core.targets.target import of_kind
 from pipeline_core.typed_files import validate
@@ -85,7 +85,7 @@ def _with_unlearnt(
 ) -> Aligner:
     learnt = {target.identity for target in bundle.targets} if bundle else set()
     current = {source.identity: source for source in sources}
-    unlearnt = [render_target(source) for key, source in current.items() if key not in learnt]
+    unlearnt = render_targets(source for key, source in current.items() if key not in learnt)
     if bundle:
         # Regions are nothing that a network learns, so the project's own hold at once.
         targets = [

@@ -12,7 +12,7 @@ from pipeline_core.geometry import project as project_points
 from pipeline_core.images import encode, over
 from pipeline_core.project import Project
 from pipeline_core.pyramid import Pyramid
-from pipeline_core.targets.render import Source, read_reference, render_target
+from pipeline_core.targets.render import Source, read_reference, render_targets
 from pipeline_core.targets.sources import add_sources, read_sources
 from pipeline_core.targets.target import Target
 
@@ -40,10 +40,11 @@ def add_and_assess(sources: Sequence[Source], project: Project) -> Iterator[str]
 
 
 def _others(project: Project, added: set[str]) -> list[Target]:
-    others = []
     # Another target's fault is for `run` and `align` to name.
     with suppress(PlanemarkError):
-        for source in read_sources(project.targets):
-            if source.name not in added and source.path.suffix.lower() != ".svg":
-                others.append(render_target(source))
-    return others
+        return render_targets(
+            source
+            for source in read_sources(project.targets)
+            if source.name not in added and source.path.suffix.lower() != ".svg"
+        )
+    return []

@@ -1,7 +1,8 @@
 """From a user's picture to a canonical reference, its mask and its sprite."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,6 +27,8 @@ LONGEST_SIDE = 768
 SVG_SIDE = 1200
 SPRITE_SIDE = 384
 LEAST_SIDE = 16
+# Each holds its whole picture in memory.
+AT_ONCE = 4
 # A two-tone picture with more outlines than this (print, a QR code) has texture to match.
 MOST_SHAPE_OUTLINES = 12
 
@@ -99,6 +102,11 @@ def render_target(source: Source, longest_side: int = LONGEST_SIDE) -> Target:
     return _photo(source, rgba, marked_xy, longest_side)
 
 
+def render_targets(sources: Iterable[Source], longest_side: int = LONGEST_SIDE) -> list[Target]:
+    with ThreadPoolExecutor(min(AT_ONCE, cv2.getNumberOfCPUs())) as pool:
+        return list(pool.map(lambda source: render_target(source, longest_side), sources))
+
+
 def _marked_corners(source: Source, wh: tuple[int, int]) -> Array | None:
     if source.box is not None and source.corners is not None:
         raise TargetError(f"{source.path} has both a box and corners. Give one of them.")
@@ -124,22 +132,22 @@ def _marked_corners(source: Source, wh: tuple[int, int]) -> Array | None:
 
 def _ink(rgba: Array) -> tuple[Array, bool]:
     """What differs from the ground, 0 to 255, and whether the picture is no more than that."""
-    opaque = rgba[rgba[..., 3] > 250][:, :3]
-    if len(opaque) == 0 or (rgba[..., 3].min() == 0 and _share_off(opaque) < 0.02):
+    opaque = rgba[..., 3] > 250
+    if not opaque.any() or (rgba[..., 3].min() == 0 and _share_off(rgba[opaque][:, :3]) < 0.02):
         ink, is_two_tone = rgba[..., 3], True
     else:
-        x, y, width, height = cv2.boundingRect((rgba[..., 3] > 250).astype(np.uint8))
+        x, y, width, height = cv2.boundingRect(opaque.astype(np.uint8))
         drawn = rgba[y : y + height, x : x + width]
         rim = np.concatenate([drawn[0], drawn[-1], drawn[:, 0], drawn[:, -1]])
         ground = np.median(rim[rim[:, 3] > 250][:, :3], axis=0)
-        contrast = np.abs(over(rgba, ground) - ground.astype(np.int16)).max(axis=2)
+        contrast = np.maximum.reduce(cv2.split(cv2.absdiff(over(rgba, ground), np.floor(ground))))
         is_ink = contrast > contrast.max() // 2
         full = np.median(contrast[is_ink]) if is_ink.any() else 255
         ink = cv2.convertScaleAbs(contrast, alpha=255 / full)
+        if np.mean((ink > 40) & (ink < 215)) >= 0.25 * is_ink.mean():
+            return ink, False
         inner = cv2.erode(is_ink.astype(np.uint8), np.ones((3, 3))).astype(bool)
-        tones = rgba[inner if inner.any() else is_ink][:, :3]
-        in_between = np.mean((ink > 40) & (ink < 215))
-        is_two_tone = bool(in_between < 0.25 * is_ink.mean()) and _share_off(tones) < 0.02
+        is_two_tone = _share_off(rgba[inner if inner.any() else is_ink][:, :3]) < 0.02
     outlines, _ = cv2.findContours(
         (ink > 127).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
     )

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from pipeline_core.errors import TargetError
 from pipeline_core.files import files_under, require_format, whole_file
 from pipeline_core.images import is_picture
-from pipeline_core.targets.render import Source, render_target
+from pipeline_core.targets.render import Source, render_targets
 from pipeline_core.targets.target import Kind, Target
 from pipeline_core.typed_files import Strict, read_yaml, validate
 
@@ -94,7 +94,7 @@ def render_folder(folder: Path, longest_side: int) -> list[Target]:
     sources = read_sources(folder)
     if not sources:
         raise TargetError(f"{folder} holds no target. Add one with `planemark add FILE`.")
-    return [render_target(source, longest_side) for source in sources]
+    return render_targets(sources, longest_side)
 
 
 def add_sources(sources: Sequence[Source], folder: Path) -> list[Target]:
@@ -111,7 +111,7 @@ def add_sources(sources: Sequence[Source], folder: Path) -> list[Target]:
         if (key := _key(source.name)) in taken:
             raise _duplicate(source.path, taken[key], "Give another with --name.")
         taken[key] = source.path
-    targets = [render_target(source) for source in sources]
+    targets = render_targets(sources)
     for source in sources:
         notes = Notes.model_validate(
             {key: getattr(source, key) for key in ("kind", "box", "corners", "size_mm")}

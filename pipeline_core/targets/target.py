@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +22,8 @@ FOCUS_FILL = 0.72
 SHAPE_FOCUS = 0.48
 # Shapes are also sought in the frame stretched this much in height, as a dashcam flattens them.
 DASHCAM_STRETCH = 2.5
+
+_decoded = lru_cache(maxsize=8)(decode)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +48,12 @@ class Target:
     @property
     def image(self) -> Array:
         """RGB. A shape is white on black."""
-        return decode(self.image_png)
+        return _decoded(self.image_png)
 
     @property
     def mask(self) -> Array:
         """255 on a shape's ink and on a photo's opaque part."""
-        return decode(self.mask_png)
+        return _decoded(self.mask_png)
 
     @property
     def sprite(self) -> Array:
