@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: repro test test-ops test-install lint bench
+.PHONY: install repro test test-ops test-install lint bench
 
 repro: $(VENV)/installed
 	@test -e .git || $(VENV)/bin/dvc config --local core.no_scm true
@@ -22,6 +22,8 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+install: $(VENV)/installed
 
 bench: $(VENV)/installed
 	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks $(ONLY)

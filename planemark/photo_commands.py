@@ -61,7 +61,7 @@ def evaluate(
         print(json.dumps(figures))
         return
     columns = ("targets", "auc", "auc_diag", "found", "wrong", "median", "ms", "fps")
-    table = Table("method", *columns, caption="SIFT and ORB are told the target.")
+    table = Table("method", *columns, caption="SIFT and ORB are told the target.", box=None)
     for method, row in figures.items():
         table.add_row(method, *(f"{row[key]:g}" if key in row else "" for key in columns))
     show(table)

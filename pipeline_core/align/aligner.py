@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pipeline_core.align.alignment import Alignment, without_overlaps
 from pipeline_core.align.features import FeatureLocator
@@ -38,7 +39,7 @@ class Aligner:
     ) -> None:
         """`unlearnt` photos are located by SIFT, and replace the bundle's of the same name.
 
-        `threads` also sets OpenCV's, which holds for the whole process.
+        `threads` also sets OpenCV's and numpy's, which hold for the whole process.
         """
         replaced = {target.name for target in unlearnt}
         learnt = [t for t in (bundle.targets if bundle else []) if t.name not in replaced]
@@ -51,6 +52,7 @@ class Aligner:
             )
         if threads:
             cv2.setNumThreads(threads)
+            threadpool_limits(threads, "blas")
         self.network = NetworkLocator.of(bundle, threads) if bundle and learnt else None
         self._features = FeatureLocator(unlearnt) if unlearnt else None
         self._learnt, self._has_shapes = learnt, bool(of_kind(learnt, "shape"))
