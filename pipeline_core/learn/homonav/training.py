@@ -56,7 +56,7 @@ class HomoNavTraining:
         rng, wh = np.random.default_rng(session.seed), size_wh(pictures[0])
         count = round(len(pictures) * len(decoys) / (len(decoys) + DECOYS_FOR_A_THIRD))
         pictures += [clutter(rng, decoys, wh, 0.3) for _ in range(count)]
-        grounds = Grounds(np.stack(pictures), np.stack([row.image for row in roads]))
+        grounds = Grounds(pictures, [row.image for row in roads])
         self.views = ViewSynthesizer(targets, grounds, params, session.device)
         self.examples = list(scene_examples(validation, targets))
 

@@ -50,10 +50,10 @@ class Batch:
 
 @dataclass(frozen=True)
 class Grounds:
-    """uint8, (N, S, S, 3) each."""
+    """Pictures of one size, in uint8 RGB."""
 
-    clutter: Array
-    roads: Array
+    clutter: Sequence[Array]
+    roads: Sequence[Array]
 
 
 class ViewSynthesizer:
@@ -64,7 +64,7 @@ class ViewSynthesizer:
         self.wh = (params.input_width or params.input_side, params.input_side)
         self.atlas = Atlas(targets, params.input_side, device)
         self.clutter_count = len(grounds.clutter)
-        stacked = np.concatenate([grounds.clutter, grounds.roads])
+        stacked = np.stack([*grounds.clutter, *grounds.roads])
         self.grounds = torch.from_numpy(stacked).to(device).permute(0, 3, 1, 2)
         x, y = (torch.arange(side // 2, device=device, dtype=torch.float32) for side in self.wh)
         y, x = torch.meshgrid(y, x, indexing="ij")
