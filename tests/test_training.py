@@ -16,6 +16,7 @@ from pipeline_core.learn.keypoints import network as keypoint_network
 from pipeline_core.learn.keypoints.network import KeypointNet
 from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
 from pipeline_core.params import load_params
+from pipeline_core.targets.template import Template, framed
 
 CPU = torch.device("cpu")
 
@@ -99,3 +100,23 @@ def test_a_warm_start_moves_each_targets_anchors_with_it(
     assert start.shares.sum() == pytest.approx(1)
     assert Start.usable(tmp_path, targets, {"seed": 1}, params.warm_start) is None
     assert Start.usable(tmp_path, [coffee], {"seed": 0}, params.warm_start) is None
+
+
+@pytest.mark.parametrize(("stem_share", "moves"), [(0, False), (0.5, True)])
+def test_the_stem_learns_only_for_its_share(params, sets, arrow, stem_share, moves):
+    schedule = params.keypoints_stage1.model_copy(update={"steps": 4, "stem_share": stem_share})
+    network = new_keypoint_net(schedule, 1, session := Session(CPU, 0))
+    before = network.backbone.trunk.conv_stem.weight.clone()
+    train_keypoints(
+        network, [arrow], sets("keypoints_stage1"), sets("keypoints_test"), schedule, session
+    )
+    assert torch.equal(network.backbone.trunk.conv_stem.weight, before) != moves
+
+
+def test_evening_leaves_the_network_only_a_turn_to_learn(arrow):
+    template = Template.of(arrow)
+    view_from_template = np.array([[0.7, 0.1, 20], [-0.05, 0.5, 60], [0, 0, 1]])
+    _, template_from_even = framed(template.image, is_evened=True)
+    _, view_from_even = framed(template.warped(view_from_template), is_evened=True)
+    left = (np.linalg.inv(view_from_even) @ view_from_template @ template_from_even)[:2, :2]
+    assert left @ left.T == pytest.approx(np.eye(2), abs=0.02)
