@@ -112,7 +112,7 @@ def template_peer(kind: FeatureKind, templates: Sequence[Template]) -> TemplateA
         if len(template_xy) < 3:
             return None
         rows, _ = cv2.estimateAffine2D(template_xy, view_xy, ransacReprojThreshold=TOLERANCE_PX)
-        return None if rows is None else from_affine(rows)
+        return from_affine(rows) if rows is not None and np.isfinite(rows).all() else None
 
     return align
 
