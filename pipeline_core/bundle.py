@@ -28,7 +28,7 @@ class Thresholds:
     most_relative_error: float = 0.03
     least_agreement_to_report: float = 0.15
     # For shapes, shares are of the outline.
-    least_likeness: float = 0.835
+    least_likeness: float = 0.85
     least_worn_likeness: float = 0.55
     least_exact: float = 0.45
     least_worn_px: float = 45.0
@@ -37,6 +37,7 @@ class Thresholds:
     least_outline_in_frame: float = 0.8
     most_spill: float = 0.2
     most_plainness: float = 0.45
+    most_mottle: float = 3.7
     least_clarity: float = 3.0
     least_shape_px: float = 18.0
     # Factors on the refiners' error bars.

@@ -14,7 +14,7 @@ from support import REPOSITORY, corner_error, painted
 from pipeline_core.align.guess import Guess
 from pipeline_core.align.measure import Measurer
 from pipeline_core.align.shapes.road import RoadBlobs
-from pipeline_core.align.verify import judge
+from pipeline_core.align.verify import is_worth_reporting, judge
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import box_corners, homography_between
 from pipeline_core.pyramid import Pyramid
@@ -164,3 +164,55 @@ def test_a_blob_with_an_arrows_bulk_but_not_its_outline_is_not_aligned(shapes):
     assert verdict(1, likeness=0.85, exact=0.4) != "aligned"
     assert verdict(20, likeness=0.65, exact=0.5) == "aligned"
     assert verdict(20, likeness=0.45, exact=0.5) != "aligned"
+
+
+def test_a_stretched_edge_counts_as_much_as_any_other():
+    long = render_target(Source(REPOSITORY / "targets/us-straight-long.svg", "long"))
+    corners_xy = np.array([[300.0, 40], [330, 42], [322, 440], [290, 438]])
+    photo = cv2.GaussianBlur(painted(long, corners_xy)[0], (0, 0), 0.8)
+    found = settled([long], photo, (long, corners_xy + 1))
+    assert found.verdict == "aligned"
+    assert found.agreement > 0.9
+
+
+@pytest.mark.parametrize(
+    ("drawn", "guessed", "guessed_box"),
+    [
+        ("us-straight-long", "us-straight-short", (280, 40, 360, 250)),
+        ("us-left-long", "arrow-left", (280, 40, 360, 440)),
+    ],
+)
+def test_a_sibling_design_takes_the_place_of_a_fit_to_its_paint(drawn, guessed, guessed_box):
+    true, other = (
+        render_target(Source(REPOSITORY / f"targets/{name}.svg", name)) for name in (drawn, guessed)
+    )
+    corners_xy = box_corners(280, 40, 360, 440)
+    photo, _ = painted(true, corners_xy)
+    found = settled([true, other], photo, (other, box_corners(*guessed_box)))
+    assert (found.target, found.verdict) == (drawn, "aligned")
+    assert corner_error(found.corners, corners_xy) < 3
+
+
+def test_a_small_likeness_among_other_things_is_neither_aligned_nor_reported(shapes):
+    straight, corners_xy = shapes["us-straight-short"], box_corners(300, 200, 322, 256)
+    on_a_road, _ = painted(straight, corners_xy)
+    tints = np.where(np.arange(480)[:, None, None] < 228, (0.7, 1, 1.3), (1.3, 0.9, 0.7))
+    among_things = (on_a_road * tints).clip(0, 255).astype(np.uint8)
+    marking, thing = (
+        settled([straight], photo, (straight, corners_xy)) for photo in (on_a_road, among_things)
+    )
+    assert marking.verdict == "aligned"
+    assert "not one surface" in thing.reason
+    assert not is_worth_reporting(thing, Thresholds())
+
+
+def test_a_doubtful_shape_is_reported_only_if_it_may_be_a_worn_marking(shapes):
+    straight = shapes["us-straight-short"]
+
+    def is_reported(corners_xy):
+        found = settled([straight], painted(straight, corners_xy)[0], (straight, corners_xy))
+        fit = replace(found.fit, paint=replace(found.fit.paint, likeness=0.7, exact=0.4))
+        return is_worth_reporting(judge(fit, found.photo, Thresholds()), Thresholds())
+
+    assert is_reported(FROM_ABOVE)
+    assert not is_reported(box_corners(300, 200, 322, 256))

@@ -15,6 +15,7 @@ from pipeline_core.align.guess import Guess, Locator, is_same_object
 from pipeline_core.align.measure import Measurer, is_settled, leaves_nothing
 from pipeline_core.align.network_locator import NetworkLocator
 from pipeline_core.align.shapes.keypoint_pass import KeypointPass
+from pipeline_core.align.verify import is_worth_reporting
 from pipeline_core.align.votes import STRONG_SUPPORT
 from pipeline_core.bundle import Bundle, Thresholds, read_bundle
 from pipeline_core.errors import NoTargetError
@@ -91,9 +92,10 @@ class Aligner:
     def search(self, photo: Pyramid, attempts: int | None = None) -> list[Alignment]:
         """`attempts` limits the searches, of which each is wider and slower than the last."""
         locators: list[Locator] = [one for one in (self.network, self._features) if one]
-        return without_overlaps(
+        found = without_overlaps(
             one for locator in locators for one in self._search(locator, photo, attempts)
         )
+        return [one for one in found if is_worth_reporting(one, self.measurer.thresholds)]
 
     def _search(self, locator: Locator, photo: Pyramid, attempts: int | None) -> list[Alignment]:
         """A wider search is made only while nothing has aligned."""

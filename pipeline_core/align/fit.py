@@ -24,6 +24,8 @@ class Paint:
     likeness: float
     # The paint's contrast, in units of the ground's roughness.
     clarity: float
+    # How much the ground's hue varies round it, in percent.
+    mottle: float
     # The area of paint that the shape explains, less a price for the bare ground that it claims.
     explained_px: float
     # A map round the shape, from 0 where its paint is gone to 1 where it is whole.

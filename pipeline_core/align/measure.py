@@ -9,6 +9,7 @@ import numpy as np
 from pipeline_core.align.alignment import Alignment
 from pipeline_core.align.guess import Guess, Locator
 from pipeline_core.align.refine import TextureRefiner
+from pipeline_core.align.shapes.joined import joined_paint
 from pipeline_core.align.shapes.keypoint_pass import KeypointPass
 from pipeline_core.align.shapes.paint import PaintView
 from pipeline_core.align.shapes.refine import refine_outline
@@ -85,6 +86,8 @@ class Measurer:
             best = self._among_look_alikes(photo, best)
             # What was aligned a frame ago has not become its mirror image.
             return self._upright(photo, best if is_close else self._unless_mirrored(best))
+        if not is_close and extent(best.corners) >= DISTANT_PX:
+            best = self._among_silhouettes(photo, best)
         if not leaves_nothing(best) and best.pose.support >= self.thresholds.least_worn_support:
             best = best_restart(best, partial(self.measure, photo))
         keypoints_xy = self.keypoints.on_target(best.pose.target) if self.keypoints else None
@@ -110,6 +113,14 @@ class Measurer:
             view = PaintView.of(photo, closer[0])
             for pose in self._silhouettes.poses(view.blob, view.photo_from_frame, SILHOUETTE_NAMES):
                 yield next(self._by_keypoints(photo, replace(pose, support=closer[0].support)))
+
+    def _among_silhouettes(self, photo: Pyramid, answer: Alignment) -> Alignment:
+        """A sibling design may fit its paint better, or a larger shape of which it is a part."""
+        poses = self._silhouettes.poses(
+            *joined_paint(photo, answer.pose), SILHOUETTE_NAMES, may_be_a_line=False
+        )
+        rivals = (self.measure(photo, replace(p, support=answer.pose.support)) for p in poses)
+        return max([answer, *filter(None, rivals)], key=lambda one: one.score)
 
     def _by_keypoints(self, photo: Pyramid, guess: Guess) -> Iterator[Guess]:
         """The guess as the keypoints correct it, and then as it stands."""

@@ -6,6 +6,7 @@ from pipeline_core.align.alignment import Alignment
 from pipeline_core.align.colour import colour_match
 from pipeline_core.align.fit import Fit, Paint
 from pipeline_core.align.reasons import why_little_matches
+from pipeline_core.align.shapes.restarts import WHOLE
 from pipeline_core.bundle import Thresholds
 from pipeline_core.geometry import extent
 from pipeline_core.pyramid import Pyramid
@@ -13,6 +14,8 @@ from pipeline_core.pyramid import Pyramid
 # The target is cut into this many regions a side, to see where the agreement lies.
 REGIONS = 4
 LEAST_AGREEMENT_IN_REGION = 0.25
+# A doubtful shape is reported if its likeness falls this little short, or it has this support.
+NEARLY_WHOLE, WELL_VOTED = 0.02, 9
 PLAIN_STROKE = "the paint is a plain stroke: it may be a line"
 OUT_OF_VIEW = "too little of it is in view to fix its corners: step back"
 
@@ -27,7 +30,7 @@ def judge(fit: Fit, photo: Pyramid, thresholds: Thresholds) -> Alignment | None:
             return None
         # A shape must also account for the paint: a straight arrow fits inside a combined one.
         score = fit.agreement - min(fit.paint.spill, 0.3) + 0.5 * np.log(fit.paint.explained_px)
-        score += fit.paint.likeness
+        score += fit.paint.likeness + fit.paint.exact
     else:
         if fit.agreement < thresholds.least_agreement_to_report:
             return None
@@ -53,7 +56,8 @@ def _doubt_photo(fit: Fit, photo: Pyramid, colours: float, thresholds: Threshold
 
 
 def _doubt_shape(fit: Fit, paint: Paint, thresholds: Thresholds) -> str | None:
-    if extent(fit.pose.corners_xy) < thresholds.least_shape_px:
+    size_px = extent(fit.pose.corners_xy)
+    if size_px < thresholds.least_shape_px:
         return "it is too small: go closer"
     if fit.share_in_frame < thresholds.least_outline_in_frame:
         return OUT_OF_VIEW
@@ -61,12 +65,11 @@ def _doubt_shape(fit: Fit, paint: Paint, thresholds: Thresholds) -> str | None:
         return PLAIN_STROKE
     if paint.spill > thresholds.most_spill:
         return "the paint goes on beyond it: it may be part of another marking"
+    is_beyond_chance = paint.likeness >= WHOLE and size_px >= thresholds.least_worn_px
+    if paint.mottle > thresholds.most_mottle and not is_beyond_chance:
+        return "its ground is not one surface: it may be something else of that shape"
     # Whole paint looks like its drawing. Worn paint does not, but what is left fits exactly.
-    size_px = extent(fit.pose.corners_xy)
-    allowance = 0.06 * np.log(min(paint.clarity, 40) / 20) + 0.05 * np.log(min(size_px, 60) / 40)
-    # A kerb or a patch of sun can have an arrow's bulk, but not its outline.
-    allowance += 0.3 * min(paint.exact - 0.6, 0.2)
-    is_whole = paint.likeness + allowance >= thresholds.least_likeness
+    is_whole = _credited_likeness(paint, size_px) >= thresholds.least_likeness
     is_worn = (
         paint.exact >= thresholds.least_exact
         and paint.likeness >= thresholds.least_worn_likeness
@@ -79,8 +82,25 @@ def _doubt_shape(fit: Fit, paint: Paint, thresholds: Thresholds) -> str | None:
     return None
 
 
+def _credited_likeness(paint: Paint, size_px: float) -> float:
+    """Faint and small things look like any drawing by chance."""
+    allowance = 0.06 * np.log(min(paint.clarity, 40) / 20) + 0.05 * np.log(min(size_px, 60) / 40)
+    # A kerb or a patch of sun can have an arrow's bulk, but not its outline.
+    return paint.likeness + allowance + 0.3 * min(paint.exact - 0.6, 0.2)
+
+
+def is_worth_reporting(answer: Alignment, thresholds: Thresholds) -> bool:
+    """Any photo is full of things that are a little like an arrow."""
+    paint, size_px = answer.fit.paint, extent(answer.corners)
+    if paint is None or answer.verdict == "aligned":
+        return True
+    is_nearly_whole = _credited_likeness(paint, size_px) > thresholds.least_likeness - NEARLY_WHOLE
+    may_be_worn = size_px >= thresholds.least_worn_px and answer.pose.support >= WELL_VOTED
+    return paint.mottle <= thresholds.most_mottle and (is_nearly_whole or may_be_worn)
+
+
 def _is_worth_a_look(fit: Fit, paint: Paint, thresholds: Thresholds) -> bool:
-    """A street is full of things that are a little like an arrow."""
+    """Whether a doubtful shape is kept for another start to improve on."""
     is_voted_for = fit.pose.support > thresholds.least_worn_support and paint.exact > 0.35
     return paint.likeness > (0.62 if is_voted_for else thresholds.least_likeness)
 

@@ -36,6 +36,12 @@ class Outline:
     nearest_ground: Array
 
     @cached_property
+    def ring(self) -> Array:
+        """The ground round the ink, clear of its blur."""
+        inner, outer = (cv2.dilate(self.mask, np.ones((side, side))) > 127 for side in (13, 37))
+        return outer & ~inner
+
+    @cached_property
     def centred_from_frame(self) -> Array:
         return stretch(2 / SIZE_PX, 2 / SIZE_PX) @ shift(*(1 - np.array(self.wh)) / 2)
 

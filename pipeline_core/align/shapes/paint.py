@@ -24,8 +24,10 @@ class PaintView:
     outline: Outline
     photo_from_frame: Array
     zoom: float
-    # Brightness, turned over for dark paint.
+    colours: Array
+    # Brightness. For dark paint, it is what the brightness lacks of `ceiling`.
     light: Array
+    ceiling: float | None
     # How much brighter paint is than its ground, and how much the ground varies, as shares of it.
     contrast: float
     roughness: float
@@ -40,6 +42,12 @@ class PaintView:
         """Of a pixel of the photo, in the frame."""
         return float(abs(np.linalg.det(self.frame_per_photo))) ** 0.5
 
+    @cached_property
+    def blur_px(self) -> Array:
+        """The same across the outline, at each of its points."""
+        across = np.linalg.norm(self.outline.normals_xy @ self.frame_per_photo, axis=1)
+        return across.astype(np.float32)
+
     @property
     def blob(self) -> Array:
         """The paint that hangs together with what lies near the pose, with its holes closed."""
@@ -53,6 +61,13 @@ class PaintView:
         )
         return (closed * is_kept[labels.astype(int)]).astype(np.float32)
 
+    @property
+    def mottle(self) -> float:
+        """How much the ground's hue varies round the shape, in percent. Shadows add little."""
+        colours = resize(self.colours, self.outline.wh)[self.outline.ring][::5] + BLACK_LEVEL
+        hues = colours / colours.sum(axis=1, keepdims=True)
+        return 100 * float(np.linalg.norm(hues - np.median(hues, axis=0), axis=1).mean())
+
     @classmethod
     def of(cls, photo: Pyramid, pose: Guess, is_fine: bool = False) -> "PaintView":
         outline = outline_of(pose.target)
@@ -63,14 +78,15 @@ class PaintView:
         )
         zoom = round(4 * zoom) / 4
         wh = round(zoom * outline.wh[0]), round(zoom * outline.wh[1])
-        seen = grey(photo.view(photo_from_frame @ zoomed_out(zoom), wh)).astype(np.float32)
+        colours = photo.view(photo_from_frame @ zoomed_out(zoom), wh)
+        seen = grey(colours).astype(np.float32)
         small = resize(seen, outline.wh)
         ink, near = outline.mask > 127, outline.near
         is_dark = small[ink].mean() < small[near & ~ink].mean()
-        if is_dark:
-            # Against a ceiling a little above the ground, dark paint looks as light paint does.
-            top = 1.5 * float(seen.max())
-            seen, small = top - seen, top - small
+        # Against a ceiling a little above the ground, dark paint looks as light paint does.
+        ceiling = 1.5 * float(seen.max()) if is_dark else None
+        if ceiling:
+            seen, small = ceiling - seen, ceiling - small
         steps = fit_affine(pose.corners_xy, box_xy)[:2, :2]
         stroke_px = outline.thickness_px + 2 * min(8, np.abs(steps).max())
         ground = _ground(small, outline, stroke_px, is_fine)
@@ -81,16 +97,33 @@ class PaintView:
         level = max(float(painted[int(0.75 * len(painted))] - floor), 0.02)
         paint = ((rise - floor) / level).clip(0, 1)
         return cls(
-            outline, photo_from_frame, zoom, seen, level, float(roughness), ground, paint, steps
+            outline,
+            photo_from_frame,
+            zoom,
+            colours,
+            seen,
+            ceiling,
+            level,
+            float(roughness),
+            ground,
+            paint,
+            steps,
         )
 
 
-def _ground(small: Array, outline: Outline, stroke_px: float, is_placed: bool) -> Array:
-    """An opening wider than any stroke takes the paint away and keeps the edges of shadows."""
-    half = resize(small, (outline.wh[0] // 2, outline.wh[1] // 2))
+def without_strokes(half: Array, stroke_px: float) -> tuple[Array, Array]:
+    """A picture at half the frame's scale without its cracks, and then without its paint.
+
+    An opening wider than any stroke takes the paint away and keeps the edges of shadows.
+    """
     without_cracks = cv2.morphologyEx(half, cv2.MORPH_CLOSE, np.ones((3, 3)))
     span = 2 * int(0.25 * stroke_px + 2) + 1
-    opened = cv2.morphologyEx(without_cracks, cv2.MORPH_OPEN, np.ones((span, span)))
+    return without_cracks, cv2.morphologyEx(without_cracks, cv2.MORPH_OPEN, np.ones((span, span)))
+
+
+def _ground(small: Array, outline: Outline, stroke_px: float, is_placed: bool) -> Array:
+    half = resize(small, (outline.wh[0] // 2, outline.wh[1] // 2))
+    without_cracks, opened = without_strokes(half, stroke_px)
     if is_placed:
         # The opening takes paint in a shadow for the lit ground beside it.
         opened = np.minimum(opened, cv2.blur(without_cracks.take(outline.nearest_ground), (3, 3)))

@@ -19,6 +19,8 @@ CLOSE_REACHES = ((7, 5, 4), (3, 2))
 STEPS = np.linspace(-1, 1, 21, dtype=np.float32)
 # An edge counts from this share of the paint's contrast.
 LEAST_STEP = 0.35
+# The limits of half the length over which a step is measured, in pixels of the frame.
+LEAST_SPAN, MOST_SPAN = 0.5, 5
 # Perspective is trusted only as far as the edges insist on it.
 STIFFNESS = np.diag([1, 1, 1, 1, 1, 1, 4, 4]) * 0.15 * (SIZE_PX / 2) ** 2
 # Other designs of one marking differ by about this much, in pixels of the frame.
@@ -58,13 +60,13 @@ def _edges(view: PaintView, moved: Array, reach: float) -> _Edges:
     normals_xy = outline.normals_xy @ (moved[1::-1, 1::-1].T * [[1, -1], [-1, 1]])
     normals_xy /= np.hypot(*normals_xy.T)[:, None] + 1e-9
     spacing = reach * float(STEPS[1] - STEPS[0])
-    # A step is measured over about two pixels of the photo, however magnified that is here.
-    span = max(1, min(10, round(max(0.7, view.pixel_size) / spacing)))
-    along = (np.arange(len(STEPS) + 2 * span, dtype=np.float32) - span) * spacing - reach
+    # A step is measured over about two pixels of the photo, however stretched that is here.
+    spans = view.blur_px.clip(max(LEAST_SPAN, spacing), MOST_SPAN)[:, None]
+    along = np.hstack([reach * STEPS - spans, reach * STEPS + spans])
     zoomed_xy = ((points_xy + 0.5) * view.zoom - 0.5).astype(np.float32)
     x, y = (zoomed_xy[:, [i]] + np.float32(view.zoom * normals_xy[:, [i]]) * along for i in (0, 1))
     light = cv2.remap(view.light, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    steps = cv2.blur(light[:, : -2 * span] - light[:, 2 * span :], (3, 1))
+    steps = cv2.blur(np.subtract(*np.hsplit(light, 2)), (3, 1))
     column, row = points_xy.astype(int).clip(0, np.subtract(outline.wh, 1)).T
     steps = steps / (view.contrast * view.ground[row, column, None])
 
@@ -95,8 +97,7 @@ def _assess(
     photo: Pyramid, view: PaintView, moved: Array, pose: Guess, covariance: Array
 ) -> Fit | None:
     outline = view.outline
-    blur_px = np.linalg.norm(outline.normals_xy @ view.frame_per_photo, axis=1)
-    tolerance = np.maximum(DESIGN_PX, blur_px)
+    tolerance = np.maximum(DESIGN_PX, view.blur_px)
     edges = _edges(view, moved, 2 * float(np.median(tolerance)))
     photo_xy = project(view.photo_from_frame, edges.points_xy)
     seen = ((photo_xy >= 0) & (photo_xy < photo.wh)).all(axis=1)
@@ -124,11 +125,12 @@ def _assess(
         spill=spill,
         stray=stray,
         exact=float(
-            np.mean(agrees & (np.abs(edges.offsets) < np.maximum(EXACT_PX, 0.6 * blur_px)))
+            np.mean(agrees & (np.abs(edges.offsets) < np.maximum(EXACT_PX, 0.6 * view.blur_px)))
         ),
         plainness=(_solidity((kept > 0.5) & (ink > 0.5)) - solidity) / (1.05 - solidity),
         likeness=_correlation(paint[outline.near], expected[outline.near]),
         clarity=view.contrast / (view.roughness + 0.01),
+        mottle=view.mottle,
         explained_px=float(area_px * (left - WEAR_PRICE * (1 - left))),
         kept=kept,
         photo_from_map=view.photo_from_frame @ moved,

@@ -15,7 +15,7 @@ WHOLE, MOST_STRAY = 0.9, 0.02
 # As shares of the box.
 GROWTH, LEAN = 0.14, 0.06
 # A shape this many times longer than wide must meet this share of its outline exactly.
-SLENDER, SLENDER_EXACT = 3, 0.6
+SLENDER, SLENDER_EXACT = 3, 0.7
 # Poses whose scores are this close must agree to this share of the length.
 AS_GOOD, MOST_SPREAD = 0.08, 0.03
 HEAD_START = 0.02

@@ -34,17 +34,19 @@ class Silhouettes:
         count: int,
         least: float = 0.0,
         handicaps: Array | float = 0.0,
+        may_be_a_line: bool = True,
     ) -> list[Guess]:
         """The likeliest shapes, with their correlation as support, less their turn's handicap.
 
-        What a plain bar matches as well is a piece of a line, and is left out.
+        If the blob may be a piece of a line, what a plain bar matches as well is left out.
         """
         (pictures, even_from_target), blob_from_even = self._table, from_evened(blob, SIDE, SPAN)
         picture = _described(blob, blob_from_even)
         likeness = (pictures @ picture).reshape(len(pictures), -1, len(self._turns))
         likeness = (likeness - handicaps).reshape(len(pictures), -1)
         best, peaks = likeness.argmax(axis=1), likeness.max(axis=1)
-        least = max(least, float(_BAR @ picture))
+        if may_be_a_line:
+            least = max(least, float(_BAR @ picture))
         guesses = (
             Guess(
                 self._shapes[i],
