@@ -30,7 +30,7 @@ class Thresholds:
     # For shapes, shares are of the outline.
     least_likeness: float = 0.85
     least_worn_likeness: float = 0.55
-    least_exact: float = 0.45
+    least_exact: float = 0.53
     least_worn_px: float = 45.0
     least_worn_support: float = 7.0
     least_outline_to_report: float = 0.4
@@ -38,7 +38,7 @@ class Thresholds:
     most_spill: float = 0.2
     most_plainness: float = 0.45
     most_mottle: float = 3.7
-    least_clarity: float = 3.0
+    least_clarity: float = 4.5
     least_shape_px: float = 18.0
     # Factors on the refiners' error bars.
     error_scales: Mapping[str, float] = field(default_factory=lambda: {"photo": 1.0, "shape": 1.0})

@@ -162,8 +162,9 @@ def test_a_blob_with_an_arrows_bulk_but_not_its_outline_is_not_aligned(shapes):
 
     assert verdict(1, likeness=0.85, exact=0.8) == "aligned"
     assert verdict(1, likeness=0.85, exact=0.4) != "aligned"
-    assert verdict(20, likeness=0.65, exact=0.5) == "aligned"
-    assert verdict(20, likeness=0.45, exact=0.5) != "aligned"
+    assert verdict(20, likeness=0.65, exact=0.6) == "aligned"
+    assert verdict(20, likeness=0.65, exact=0.5) != "aligned"
+    assert verdict(20, likeness=0.45, exact=0.6) != "aligned"
 
 
 def test_a_stretched_edge_counts_as_much_as_any_other():
