@@ -62,6 +62,16 @@ def test_refinement_bears_shade_noise_an_occluder_and_the_frames_edge(astronaut)
     assert corner_error(fit.pose.corners_xy, true_xy) < 0.5
 
 
+def test_chance_matches_in_a_blurred_photo_do_not_move_the_pose(astronaut):
+    true_xy = astronaut.corners_xy + 40
+    blurred = cv2.GaussianBlur(np.pad(astronaut.image, [(40,), (40,), (0,)], "edge"), (0, 0), 9)
+    for seed in range(12):
+        noise = np.random.default_rng(seed).normal(0, 2, (*blurred.shape[:2], 1))
+        photo = Pyramid(np.uint8((blurred + noise).clip(0, 255)))
+        fit = REFINER.refine(photo, guess_at(astronaut, true_xy))
+        assert corner_error(fit.pose.corners_xy, true_xy) < 3
+
+
 def test_the_error_bar_holds_most_of_the_time_and_is_not_idle(astronaut):
     rng, ratios = np.random.default_rng(0), []
     for _ in range(20):

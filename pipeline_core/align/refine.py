@@ -20,6 +20,8 @@ JUDGED_LEVEL = 1
 LEAST_CORRELATION = 0.55
 TOLERANCE_PX = 1.5
 LEAST_POINTS = 6
+# In a blurred photo a finer level sees only noise, and a few chance matches fit all too well.
+LEAST_FINE_POINTS = 24
 SMALL_STEP = 0.06
 EXACT_ENOUGH_PX = 0.15
 # Neighbouring patches share their errors, so the fit is less sure than its residuals suggest.
@@ -73,7 +75,9 @@ class TextureRefiner:
                 unit_xy = (tracks.patches.points_xy + 0.5) / size_wh(tracks.patches.image)
                 seen = tracks.in_frame
                 fit = Fit(pose, unit_xy[seen], agrees[seen], float(seen.mean()), error_px)
-            elif error_px < fit.error_px:  # In a blurred photo, a finer level sees only noise.
+            elif agrees.sum() < LEAST_FINE_POINTS:
+                break
+            elif error_px < fit.error_px:
                 fit = replace(fit, pose=pose, error_px=error_px)
         return fit
 
