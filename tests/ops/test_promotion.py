@@ -65,8 +65,9 @@ def test_a_new_target_starts_from_the_champion_and_a_rollback_holds(trained):
     assert "loss" not in history.find(stage="keypoints_stage1")[0].data.metrics
     assert trained.project.start(trained.params.warm_start.weights).is_dir()
     assert "up to date" in trained.dvc("status").stdout
-    lines = trained.align(REPOSITORY / "targets/astronaut.jpg")
-    assert [line["target"] for line in lines if line["verdict"] == "aligned"] == ["astronaut"]
+    assert [line["target"] for line in trained.align(REPOSITORY / "targets/astronaut.jpg")] == [
+        "astronaut"
+    ]
 
     trained.planemark("promote", "1")
     assert "set aside by hand" in trained.planemark("run").stderr
