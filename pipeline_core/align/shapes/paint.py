@@ -38,13 +38,8 @@ class PaintView:
     frame_per_photo: Array
 
     @cached_property
-    def pixel_size(self) -> float:
-        """Of a pixel of the photo, in the frame."""
-        return float(abs(np.linalg.det(self.frame_per_photo))) ** 0.5
-
-    @cached_property
     def blur_px(self) -> Array:
-        """The same across the outline, at each of its points."""
+        """A pixel of the photo, in the frame, across the outline at each of its points."""
         across = np.linalg.norm(self.outline.normals_xy @ self.frame_per_photo, axis=1)
         return across.astype(np.float32)
 

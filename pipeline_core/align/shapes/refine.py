@@ -114,7 +114,7 @@ def _assess(
     core = (ink > 0.5) & (expected > 0.7 * np.median(expected[ink > 0.5]))
     kept = ((paint / np.maximum(expected / expected.max(), 0.3) - 0.27) / 0.5).clip(0, 1)
     left = float(kept[core].mean())
-    area_px = ink.sum() / view.pixel_size**2 * abs(np.linalg.det(moved[:2, :2]))
+    area_px = ink.sum() * abs(np.linalg.det(moved[:2, :2]) / np.linalg.det(view.frame_per_photo))
     met_xy = outline.points_xy[agrees] + outline.normals_xy[agrees]
     spill, stray = _beyond(
         paint, ink, met_xy, 1.5 * np.maximum(DESIGN_PX, (2 * sigma_x, 2 * sigma_y))
