@@ -17,9 +17,9 @@ stages:
       - targets
       - ${code}/linked
       - ${code}/tasks/render.py
-      - ${code}/pipeline_core/geometry.py
-      - ${code}/pipeline_core/images.py
-      - ${code}/pipeline_core/pyramid.py
+      - ${code}/pipeline_core/geometry/plane.py
+      - ${code}/pipeline_core/media/images.py
+      - ${code}/pipeline_core/media/pyramid.py
       - ${code}/pipeline_core/targets
     outs: [data/references]
 
@@ -30,11 +30,11 @@ stages:
       - data/references
       - ${backgrounds}
       - ${code}/tasks/synthesize.py
-      - ${code}/pipeline_core/params.py
-      - ${code}/pipeline_core/geometry.py
-      - ${code}/pipeline_core/images.py
-      - ${code}/pipeline_core/pyramid.py
-      - ${code}/pipeline_core/shards.py
+      - ${code}/pipeline_core/store/params.py
+      - ${code}/pipeline_core/geometry/plane.py
+      - ${code}/pipeline_core/media/images.py
+      - ${code}/pipeline_core/media/pyramid.py
+      - ${code}/pipeline_core/store/shards.py
       - ${code}/pipeline_core/synthesis
       - ${code}/pipeline_core/targets
     outs:
@@ -62,12 +62,12 @@ stages:
       - data/shards/keypoints_validation
       - ${code}/tasks/keypoints_stage1.py
       - ${code}/tasks/training.py
-      - ${code}/pipeline_core/params.py
-      - ${code}/pipeline_core/shards.py
+      - ${code}/pipeline_core/store/params.py
+      - ${code}/pipeline_core/store/shards.py
       - ${code}/pipeline_core/synthesis/poses.py
-      - ${code}/pipeline_core/geometry.py
-      - ${code}/pipeline_core/images.py
-      - ${code}/pipeline_core/pyramid.py
+      - ${code}/pipeline_core/geometry/plane.py
+      - ${code}/pipeline_core/media/images.py
+      - ${code}/pipeline_core/media/pyramid.py
       - ${code}/pipeline_core/targets
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/keypoints
@@ -83,12 +83,12 @@ stages:
       - models/keypoints_stage1
       - ${code}/tasks/keypoints_stage2.py
       - ${code}/tasks/training.py
-      - ${code}/pipeline_core/params.py
-      - ${code}/pipeline_core/shards.py
+      - ${code}/pipeline_core/store/params.py
+      - ${code}/pipeline_core/store/shards.py
       - ${code}/pipeline_core/synthesis/poses.py
-      - ${code}/pipeline_core/geometry.py
-      - ${code}/pipeline_core/images.py
-      - ${code}/pipeline_core/pyramid.py
+      - ${code}/pipeline_core/geometry/plane.py
+      - ${code}/pipeline_core/media/images.py
+      - ${code}/pipeline_core/media/pyramid.py
       - ${code}/pipeline_core/targets
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/keypoints
@@ -105,16 +105,16 @@ stages:
       - harvest
       - ${code}/tasks/homonav.py
       - ${code}/tasks/training.py
-      - ${code}/pipeline_core/harvested.py
-      - ${code}/pipeline_core/shards.py
-      - ${code}/pipeline_core/geometry.py
-      - ${code}/pipeline_core/images.py
-      - ${code}/pipeline_core/pyramid.py
-      - ${code}/pipeline_core/params.py
+      - ${code}/pipeline_core/store/harvests.py
+      - ${code}/pipeline_core/store/shards.py
+      - ${code}/pipeline_core/geometry/plane.py
+      - ${code}/pipeline_core/media/images.py
+      - ${code}/pipeline_core/media/pyramid.py
+      - ${code}/pipeline_core/store/params.py
       - ${code}/pipeline_core/targets
       - ${code}/pipeline_core/synthesis
-      - ${code}/pipeline_core/align/cells.py
-      - ${code}/pipeline_core/align/votes.py
+      - ${code}/pipeline_core/engine/locate/cells.py
+      - ${code}/pipeline_core/engine/locate/votes.py
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/homonav
     outs: [models/homonav]
@@ -127,14 +127,14 @@ stages:
       - ${code}/linked
       - ${code}/tasks/pairs.py
       - ${code}/tasks/training.py
-      - ${code}/pipeline_core/geometry.py
-      - ${code}/pipeline_core/manifest.py
-      - ${code}/pipeline_core/params.py
+      - ${code}/pipeline_core/geometry/plane.py
+      - ${code}/pipeline_core/store/manifest.py
+      - ${code}/pipeline_core/store/params.py
       - ${code}/pipeline_core/synthesis/clutter.py
       - ${code}/pipeline_core/synthesis/poses.py
-      - ${code}/pipeline_core/images.py
-      - ${code}/pipeline_core/pyramid.py
-      - ${code}/pipeline_core/match
+      - ${code}/pipeline_core/media/images.py
+      - ${code}/pipeline_core/media/pyramid.py
+      - ${code}/pipeline_core/engine/match
       - ${code}/pipeline_core/learn/common
       - ${code}/pipeline_core/learn/pairs
     outs: [models/pairs]

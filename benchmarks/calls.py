@@ -9,7 +9,7 @@ from benchmarks.repro import trained
 
 SCRIPT = """
 import statistics, sys, time
-from pipeline_core.images import read_rgb
+from pipeline_core.media.images import read_rgb
 from planemark import Aligner, Matcher, Tracker
 from benchmarks.peer import sift_aligner
 model, pairs, reference, folder = sys.argv[1:]

@@ -11,15 +11,15 @@ from benchmarks import inputs
 from benchmarks.costs import HERE, TIMES, WORK, cost_of, growth, growth_heading, new_project, row
 from benchmarks.inputs import REFERENCE, photos, references
 from benchmarks.repro import trained
-from pipeline_core.bundle import WEIGHTS, read_bundle
-from pipeline_core.capture.history import store_capture
+from pipeline_core.apps.filing import file_capture
 from pipeline_core.files import whole_folder
 from pipeline_core.learn.common.weights import Start, save_weights, stored_conditions
 from pipeline_core.learn.export import build_bundle
 from pipeline_core.learn.homonav.training import new_homonav
-from pipeline_core.params import load_params
-from pipeline_core.project import Project
-from pipeline_core.shards import read_rows
+from pipeline_core.store.bundle import WEIGHTS, read_bundle
+from pipeline_core.store.params import load_params
+from pipeline_core.store.project import Project
+from pipeline_core.store.shards import read_rows
 from pipeline_core.targets.sources import render_folder
 from planemark import Aligner
 
@@ -53,7 +53,7 @@ def with_captures(project: Project, count: int) -> str:
     aligner = Aligner.load(project.champion)
     for index in range(count):
         photo = photos(20) / f"{index % 2}.jpg"
-        store_capture(project.history, photo.read_bytes(), aligner.align(photo)[0])
+        file_capture(project.history, photo.read_bytes(), aligner.align(photo)[0])
     return REFERENCE.stem
 
 

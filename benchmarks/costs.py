@@ -7,8 +7,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline_core.project import Project
-from pipeline_core.typed_files import set_yaml_value
+from pipeline_core.media.typed_files import set_yaml_value
+from pipeline_core.store.project import Project
 from tasks.tools import environment
 
 HERE = Path(__file__).resolve().parent

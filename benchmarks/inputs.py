@@ -10,14 +10,14 @@ import numpy as np
 
 from benchmarks.costs import HERE, WORK
 from pipeline_core.files import whole_folder
-from pipeline_core.geometry import Array, box_corners, homography_between, project
-from pipeline_core.images import decode, encode, resize, scaled_wh, size_wh
-from pipeline_core.params import load_params
+from pipeline_core.geometry.plane import Array, box_corners, homography_between, project
+from pipeline_core.media.images import decode, encode, resize, scaled_wh, size_wh
+from pipeline_core.media.video import video_writer
+from pipeline_core.store.params import load_params
 from pipeline_core.synthesis.clutter import clutter, find_photos
 from pipeline_core.synthesis.scenes import scene
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.target import Target
-from pipeline_core.video import video_writer
 
 SEED = 8191
 REFERENCE = HERE.parent / "targets/astronaut.jpg"

@@ -5,9 +5,9 @@ import numpy as np
 from simulated_camera import FRAME_WH, Camera
 from support import REPOSITORY, TILTED, corner_error, filmed, ground
 
-from pipeline_core.capture.guidance import Guidance, distance, reference_view
-from pipeline_core.geometry import homography_between
-from pipeline_core.pyramid import Pyramid
+from pipeline_core.apps.guide.guidance import Guidance, distance, reference_view
+from pipeline_core.geometry.plane import homography_between
+from pipeline_core.media.pyramid import Pyramid
 from planemark import Aligner, Tracker
 
 MOST_FRAMES = 600

@@ -11,8 +11,8 @@ from benchmarks.costs import cost_of, heading, new_project, row
 
 BARE_STAGE = """
 import importlib, os, sys
-from pipeline_core.params import load_params
-from pipeline_core.project import Project
+from pipeline_core.store.params import load_params
+from pipeline_core.store.project import Project
 from tasks.environment import quick_imports
 from tasks.inputs import Inputs
 from tasks.stage import Stage

@@ -5,7 +5,7 @@ import re
 from itertools import pairwise
 
 from benchmarks.costs import WORK, cost_of, heading, new_project, row
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 
 
 def trained() -> Project:

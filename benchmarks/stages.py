@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from benchmarks.costs import HERE, TIMES, Cost, cost_of, growth, growth_heading, new_project
 from benchmarks.inputs import references
-from pipeline_core.project import Project
-from pipeline_core.typed_files import set_yaml_value
+from pipeline_core.media.typed_files import set_yaml_value
+from pipeline_core.store.project import Project
 
 STAGES = ["render", "synthesize", "keypoints_stage1", "keypoints_stage2", "homonav", "pairs"]
 STAGES += ["bundle", "evaluate"]

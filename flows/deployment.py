@@ -12,7 +12,7 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from flows.retrain import retrain
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 
 
 def deploy(

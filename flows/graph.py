@@ -14,7 +14,7 @@ from dvc.repo import Repo
 
 from pipeline_core.console import say
 from pipeline_core.errors import PlanemarkError, ProjectError, TrainingError
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 from tasks.tools import DVC, environment
 
 MESSAGE = re.compile(r"planemark: (.*)")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from pipeline_core.console import say
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 
 
 @contextmanager

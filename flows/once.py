@@ -3,9 +3,9 @@
 from flows.locking import one_run_at_a_time
 from flows.server import require_named_server
 from flows.settings import configure_prefect
-from pipeline_core.params import load_params
-from pipeline_core.project import Project
-from pipeline_core.typed_files import set_yaml_value
+from pipeline_core.media.typed_files import set_yaml_value
+from pipeline_core.store.params import load_params
+from pipeline_core.store.project import Project
 from tasks.environment import quick_imports
 from tasks.lifetime import interrupt_on_terminate
 

@@ -23,8 +23,8 @@ from flows.locking import one_run_at_a_time
 from pipeline_core.console import say
 from pipeline_core.errors import PlanemarkError, TrainingError
 from pipeline_core.evaluate.gate import Decision
-from pipeline_core.params import Params, load_params
-from pipeline_core.project import Project
+from pipeline_core.store.params import Params, load_params
+from pipeline_core.store.project import Project
 from tasks.code_links import link_code
 from tasks.environment import prepare_for_training
 from tasks.harvest import harvest_dropped

@@ -10,8 +10,8 @@ from tzlocal import get_localzone_name
 from flows.server import prefect_server
 from pipeline_core.console import say
 from pipeline_core.errors import ProjectError
-from pipeline_core.params import load_params
-from pipeline_core.project import Project
+from pipeline_core.store.params import load_params
+from pipeline_core.store.project import Project
 from tasks.lifetime import interrupt_on_terminate
 
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from pipeline_core.errors import ProjectError
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 from tasks.tools import PYTHON, environment
 
 SCHEDULE_MARK = "PLANEMARK_SCHEDULE"

@@ -2,7 +2,7 @@
 
 import os
 
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 
 
 def configure_prefect(project: Project) -> None:

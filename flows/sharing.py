@@ -3,7 +3,7 @@
 from pipeline_core.console import say
 from pipeline_core.errors import TrainingError
 from pipeline_core.files import files_under
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 from tasks.tools import DVC, call
 
 

@@ -20,9 +20,9 @@ from tabulate import tabulate
 from pipeline_core.console import say
 from pipeline_core.errors import ParamsError, ProjectError, TrainingError
 from pipeline_core.files import whole_file
-from pipeline_core.params import PROFILE_SECTIONS, Params, load_params
-from pipeline_core.project import Project
-from pipeline_core.typed_files import Strict, flattened, read_yaml, suggestion, validate
+from pipeline_core.media.typed_files import Strict, flattened, read_yaml, suggestion, validate
+from pipeline_core.store.params import PROFILE_SECTIONS, Params, load_params
+from pipeline_core.store.project import Project
 from tasks.tools import DVC, call, environment
 
 Figures = Mapping[str, float]

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from pipeline_core.align.aligner import Aligner
-    from pipeline_core.align.alignment import Alignment
-    from pipeline_core.capture.tracker import Tracker
+    from pipeline_core.apps.track.tracker import Tracker
+    from pipeline_core.engine.aligner import Aligner
+    from pipeline_core.engine.alignment import Alignment
+    from pipeline_core.engine.match.matcher import Matcher
+    from pipeline_core.engine.match.result import Match
     from pipeline_core.errors import PlanemarkError
-    from pipeline_core.match.matcher import Matcher
-    from pipeline_core.match.result import Match
     from planemark.matching import match
 
 __all__ = ["Aligner", "Alignment", "Match", "Matcher", "PlanemarkError", "Tracker", "match"]
 _HOMES = {
-    "Aligner": "pipeline_core.align.aligner",
-    "Alignment": "pipeline_core.align.alignment",
-    "Match": "pipeline_core.match.result",
-    "Matcher": "pipeline_core.match.matcher",
+    "Aligner": "pipeline_core.engine.aligner",
+    "Alignment": "pipeline_core.engine.alignment",
+    "Match": "pipeline_core.engine.match.result",
+    "Matcher": "pipeline_core.engine.match.matcher",
     "PlanemarkError": "pipeline_core.errors",
-    "Tracker": "pipeline_core.capture.tracker",
+    "Tracker": "pipeline_core.apps.track.tracker",
     "match": "planemark.matching",
 }
 

@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 from pipeline_core.console import say
 from pipeline_core.errors import ImageError
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 from planemark.photo_commands import Json, Model, Reference, Threads
 from planemark.project_commands import Box
 from tasks.environment import prepare_for_training
@@ -25,9 +25,9 @@ def track(
     threads: Threads = None,
 ) -> None:
     """Follow the targets through a video."""
-    from pipeline_core.capture.clips import track_source
-    from pipeline_core.capture.tracker import Tracker
-    from pipeline_core.results.listing import Listing
+    from pipeline_core.apps.listing import Listing
+    from pipeline_core.apps.track.clips import track_source
+    from pipeline_core.apps.track.tracker import Tracker
     from planemark.models import open_aligner
 
     tracker = Tracker(open_aligner(model, reference, box, threads))
@@ -47,8 +47,8 @@ def guide(
     threads: Threads = None,
 ) -> None:
     """Serve a page that guides a camera to the same view again, and captures it."""
-    from pipeline_core.capture.desk import Desk
-    from pipeline_core.capture.web import serve
+    from pipeline_core.apps.guide.desk import Desk
+    from pipeline_core.apps.guide.web import serve
     from planemark.models import open_aligner
 
     serve(Desk(Project.here(), lambda: open_aligner(model, None, None, threads)), port, lan)
@@ -68,7 +68,7 @@ def compare(
     """Show what changed between two photos of a target, or through its history."""
     if len(visits) > 2:
         raise BadParameter("Give two photos, or one target's name.")
-    from pipeline_core.capture.visits import compare_photos, history_photos, write_comparisons
+    from pipeline_core.apps.compare.visits import compare_photos, history_photos, write_comparisons
     from planemark.models import aligner_for_visits
 
     name = visits[0] if len(visits) == 1 else None

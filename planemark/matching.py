@@ -6,10 +6,10 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from pipeline_core.console import say
-from pipeline_core.images import PictureSource
-from pipeline_core.match.matcher import Matcher
-from pipeline_core.match.result import Match
-from pipeline_core.project import Project
+from pipeline_core.engine.match.matcher import Matcher
+from pipeline_core.engine.match.result import Match
+from pipeline_core.media.images import PictureSource
+from pipeline_core.store.project import Project
 
 
 def match(a: PictureSource, b: PictureSource) -> Match:
@@ -26,7 +26,7 @@ def open_matcher(model: Path | None, threads: int | None) -> Matcher:
 @cache
 def _default_matcher(threads: int | None) -> Matcher:
     from pipeline_core.files import fingerprint, whole_folder
-    from pipeline_core.params import load_params
+    from pipeline_core.store.params import load_params
     from tasks.code_links import SOURCE
     from tasks.scaffold import TEMPLATE
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline_core.align.aligner import Aligner
-from pipeline_core.bundle import Bundle, read_bundle
 from pipeline_core.console import say
+from pipeline_core.engine.aligner import Aligner
 from pipeline_core.errors import ProjectError
-from pipeline_core.manifest import MANIFEST
-from pipeline_core.project import Project
+from pipeline_core.media.typed_files import validate
+from pipeline_core.store.bundle import Bundle, read_bundle
+from pipeline_core.store.manifest import MANIFEST
+from pipeline_core.store.project import Project
 from pipeline_core.targets.render import Source, render_targets
 from pipeline_core.targets.sources import Notes, read_sources
 from pipeline_core.targets.target import of_kind
-from pipeline_core.typed_files import validate
 
 if TYPE_CHECKING:
     from pipeline_core.targets.labelled import LabelledSet
@@ -60,7 +60,7 @@ def _named(model: str, sources: Sequence[Source], threads: int | None) -> Aligne
     from tasks.environment import prepare_for_training
 
     prepare_for_training()
-    from pipeline_core.params import load_params
+    from pipeline_core.store.params import load_params
     from tasks.history import History
     from tasks.registry import Registry
 

@@ -34,7 +34,7 @@ def match(
         return
     if pairs or not (a and b):
         raise BadParameter("Give two images, or --pairs without images and --out.")
-    from pipeline_core.images import read_rgb
+    from pipeline_core.media.images import read_rgb
 
     images = read_rgb(a), read_rgb(b)
     found = open_matcher(model, threads).match(*images)

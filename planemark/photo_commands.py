@@ -30,8 +30,8 @@ def align(
     """Find and align the targets in photos."""
     if as_json and as_csv:
         raise BadParameter("Give --json or --csv, not both.")
-    from pipeline_core.results.batch import align_files, photos_in
-    from pipeline_core.results.listing import Listing
+    from pipeline_core.apps.batch.batch import align_files, photos_in
+    from pipeline_core.apps.listing import Listing
     from planemark.models import open_aligner
 
     photos = photos_in(paths, out)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from pipeline_core.console import say
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 from tasks.environment import prepare_for_training
 
 Box = Annotated[str | None, Option(metavar="X0,Y0,X1,Y1", help="The target's box, in pixels.")]
@@ -39,10 +39,10 @@ def add(
     ] = None,
 ) -> None:
     """Add targets to the project."""
-    from pipeline_core.align.adding import add_and_assess
+    from pipeline_core.apps.add.adding import add_and_assess
+    from pipeline_core.media.typed_files import validate
     from pipeline_core.targets.labelled import read_labelled_set
     from pipeline_core.targets.sources import Notes
-    from pipeline_core.typed_files import validate
 
     sets = [file for file in files if file.suffix.lower() == ".json"]
     if name is not None and len(files) > 1:
@@ -105,7 +105,7 @@ def promote(version: Annotated[str, Argument(help="A version's number in the reg
     """Make a version the champion, whatever its scores. Also rolls back."""
     prepare_for_training()
     from flows.locking import one_run_at_a_time
-    from pipeline_core.params import load_params
+    from pipeline_core.store.params import load_params
     from tasks.promotion import promote_by_hand
 
     with one_run_at_a_time(project := Project.here()):
@@ -116,7 +116,7 @@ def promote(version: Annotated[str, Argument(help="A version's number in the reg
 def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
     """Browse the project's runs and models in MLflow."""
     prepare_for_training()
-    from pipeline_core.params import load_params
+    from pipeline_core.store.params import load_params
     from tasks.ui import serve_history
 
     serve_history(project := Project.here(), load_params(project.params), port)

@@ -1,7 +1,7 @@
 """The trained networks as one folder that users run, and as a version in the registry."""
 
 from pipeline_core.learn.export import build_bundle
-from pipeline_core.shards import read_rows
+from pipeline_core.store.shards import read_rows
 from tasks.stage import Stage
 
 

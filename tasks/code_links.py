@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 
 SOURCE = Path(__file__).resolve().parents[1]
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline_core.align.aligner import Aligner
-from pipeline_core.bundle import read_bundle
-from pipeline_core.capture.harvest import harvest_video
+from pipeline_core.apps.track.harvest import harvest_video
 from pipeline_core.console import say
+from pipeline_core.engine.aligner import Aligner
 from pipeline_core.errors import ImageError
 from pipeline_core.files import files_under, fingerprint, whole_folder
-from pipeline_core.harvested import SHEET, write_harvest
-from pipeline_core.project import Project
-from pipeline_core.video import is_video
+from pipeline_core.media.video import is_video
+from pipeline_core.store.bundle import read_bundle
+from pipeline_core.store.harvests import SHEET, write_harvest
+from pipeline_core.store.project import Project
 from tasks.tools import track
 
 

@@ -21,10 +21,10 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from pipeline_core.errors import TrainingError
-from pipeline_core.geometry import Array
-from pipeline_core.images import encode
-from pipeline_core.project import Project
-from pipeline_core.typed_files import flattened
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.images import encode
+from pipeline_core.media.typed_files import flattened
+from pipeline_core.store.project import Project
 from tasks.lifetime import FLOW_PID, dvc_process, identity, is_alive
 
 # Every column in which MLflow keeps an absolute path.

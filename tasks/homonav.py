@@ -1,10 +1,10 @@
 """HomoNav, for all targets."""
 
-from pipeline_core.bundle import SPECIALISTS
-from pipeline_core.harvested import read_harvest
 from pipeline_core.learn.common.weights import save_weights
 from pipeline_core.learn.homonav.training import HomoNavTraining
-from pipeline_core.shards import read_rows
+from pipeline_core.store.bundle import SPECIALISTS
+from pipeline_core.store.harvests import read_harvest
+from pipeline_core.store.shards import read_rows
 from tasks.stage import Stage
 from tasks.training import conditions_of, session_of, start_of
 

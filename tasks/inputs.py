@@ -9,8 +9,8 @@ from typing import Any
 
 from pipeline_core.errors import ProjectError, TrainingError
 from pipeline_core.files import fingerprint
-from pipeline_core.project import Project
-from pipeline_core.typed_files import read_yaml
+from pipeline_core.media.typed_files import read_yaml
+from pipeline_core.store.project import Project
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """GeoTemplateKPNet's pre-training."""
 
 from pipeline_core.learn.common.weights import save_weights
-from pipeline_core.shards import read_rows
+from pipeline_core.store.shards import read_rows
 from pipeline_core.targets.target import of_kind
 from tasks.stage import Stage
 from tasks.training import conditions_of, session_of, start_of

@@ -4,8 +4,8 @@ import importlib
 import os
 import sys
 
-from pipeline_core.params import load_params
-from pipeline_core.project import Project
+from pipeline_core.store.params import load_params
+from pipeline_core.store.project import Project
 from tasks.code_links import link_code
 from tasks.environment import quick_imports
 from tasks.inputs import Inputs

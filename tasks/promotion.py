@@ -6,12 +6,12 @@ from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
-from pipeline_core.bundle import read_bundle
 from pipeline_core.errors import FormatError, ProjectError, TrainingError
 from pipeline_core.evaluate.gate import Decision, challenge
 from pipeline_core.files import fingerprint, whole_folder
-from pipeline_core.params import Params
-from pipeline_core.project import Project
+from pipeline_core.store.bundle import read_bundle
+from pipeline_core.store.params import Params
+from pipeline_core.store.project import Project
 from pipeline_core.targets.labelled import labelled_sets_in
 from tasks.history import History, Record
 from tasks.registry import CHAMPION, Registry

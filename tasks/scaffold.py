@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 from pipeline_core.errors import ProjectError
-from pipeline_core.project import Project
-from pipeline_core.typed_files import set_yaml_value
+from pipeline_core.media.typed_files import set_yaml_value
+from pipeline_core.store.project import Project
 from tasks.code_links import SOURCE
 
 TEMPLATE = SOURCE / "planemark/template"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline_core.align.aligner import Aligner
+from pipeline_core.engine.aligner import Aligner
 
 
 class ServedAligner:

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline_core.drawing import sheet
 from pipeline_core.files import fingerprint, whole_folder
-from pipeline_core.geometry import Array
-from pipeline_core.params import Params
-from pipeline_core.project import Project
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.drawing import sheet
+from pipeline_core.store.params import Params
+from pipeline_core.store.project import Project
 from pipeline_core.targets.target import Target, load_targets
 from tasks.inputs import Inputs
 

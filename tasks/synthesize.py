@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from pipeline_core.shards import read_rows
+from pipeline_core.store.shards import read_rows
 from pipeline_core.synthesis.clutter import find_photos
 from pipeline_core.synthesis.sets import Synthesizer
 from tasks.stage import Stage

@@ -7,7 +7,7 @@ import sysconfig
 from pathlib import Path
 
 from pipeline_core.errors import TrainingError
-from pipeline_core.project import Project
+from pipeline_core.store.project import Project
 
 # -P keeps a user's own tasks.py or flows.py from shadowing ours.
 PYTHON = [sys.executable, "-P"]

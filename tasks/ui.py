@@ -4,8 +4,8 @@ import os
 import sys
 
 from pipeline_core.console import say
-from pipeline_core.params import Params
-from pipeline_core.project import Project
+from pipeline_core.store.params import Params
+from pipeline_core.store.project import Project
 from tasks.history import History
 from tasks.tools import PYTHON
 

@@ -2,13 +2,13 @@
 
 import shutil
 
-from pipeline_core.bundle import TARGETS, WEIGHTS, read_bundle
 from pipeline_core.files import fingerprint, whole_folder
-from pipeline_core.params import Params
-from pipeline_core.project import Project
+from pipeline_core.media.typed_files import set_yaml_value
+from pipeline_core.store.bundle import TARGETS, WEIGHTS, read_bundle
+from pipeline_core.store.params import Params
+from pipeline_core.store.project import Project
 from pipeline_core.targets.sources import read_sources
 from pipeline_core.targets.target import load_targets
-from pipeline_core.typed_files import set_yaml_value
 from tasks.tools import track
 
 

@@ -26,7 +26,7 @@ def witnessed(name: str) -> Iterator[None]:
 if __name__ == "__main__":
     while os.getppid() == int(sys.argv[2]):
         time.sleep(0.2)
-    from pipeline_core.project import Project
+    from pipeline_core.store.project import Project
     from tasks.history import History
 
     History(Project.here(), sys.argv[1])  # Opening the history closes its dead runs.

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import settings
 from support import REPOSITORY, TILTED, Workspace, filmed
 
-from pipeline_core.params import load_params
-from pipeline_core.shards import read_rows
+from pipeline_core.media.video import video_writer
+from pipeline_core.store.params import load_params
+from pipeline_core.store.shards import read_rows
 from pipeline_core.synthesis.clutter import find_photos
 from pipeline_core.targets.render import Source, render_target
-from pipeline_core.video import video_writer
 from tasks.environment import prepare_for_training
 
 prepare_for_training()

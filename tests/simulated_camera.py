@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pipeline_core.capture.guidance import CURES
+from pipeline_core.apps.guide.guidance import CURES
 
 FRAME_WH, FOCAL_PX = (640, 480), 560
 INTRINSICS = np.array([[FOCAL_PX, 0, 319.5], [0, FOCAL_PX, 239.5], [0, 0, 1]])

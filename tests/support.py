@@ -16,10 +16,10 @@ import psutil
 from PIL import Image
 from ruamel.yaml import YAML
 
-from pipeline_core.geometry import homography_between, resizing
-from pipeline_core.images import read_rgb
-from pipeline_core.params import load_params
-from pipeline_core.project import Project
+from pipeline_core.geometry.plane import homography_between, resizing
+from pipeline_core.media.images import read_rgb
+from pipeline_core.store.params import load_params
+from pipeline_core.store.project import Project
 from pipeline_core.synthesis.roads import wear
 from tasks.history import History
 from tasks.registry import Registry

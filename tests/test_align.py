@@ -6,20 +6,20 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, ground, pasted
 
-from pipeline_core.align.features import Features
-from pipeline_core.align.guess import Guess
-from pipeline_core.align.likeness import look_alikes
-from pipeline_core.align.measure import Measurer
-from pipeline_core.align.quality import weaknesses
-from pipeline_core.align.reasons import why_absent, why_little_matches
-from pipeline_core.align.refine import TextureRefiner
-from pipeline_core.align.symmetry import symmetries
-from pipeline_core.align.verify import judge
-from pipeline_core.align.votes import Votes
-from pipeline_core.bundle import Thresholds
+from pipeline_core.apps.add.quality import weaknesses
+from pipeline_core.engine.judge import judge
+from pipeline_core.engine.locate.features import Features
+from pipeline_core.engine.locate.votes import Votes
+from pipeline_core.engine.measure import Measurer
+from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.reasons import why_absent, why_little_matches
+from pipeline_core.engine.symmetry import symmetries
+from pipeline_core.engine.texture.likeness import look_alikes
+from pipeline_core.engine.texture.refine import TextureRefiner
 from pipeline_core.evaluate.calibration import error_scale
-from pipeline_core.geometry import UNIT_CORNERS, box_corners, homography_between, project
-from pipeline_core.pyramid import Pyramid
+from pipeline_core.geometry.plane import UNIT_CORNERS, box_corners, homography_between, project
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.store.bundle import Thresholds
 from pipeline_core.targets.render import Source, render_target
 from planemark import Aligner, PlanemarkError
 

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, free_port, ground, save_visit
 
-from pipeline_core.images import read_rgb
-from pipeline_core.params import load_params
-from pipeline_core.typed_files import set_yaml_value
+from pipeline_core.media.images import read_rgb
+from pipeline_core.media.typed_files import set_yaml_value
+from pipeline_core.store.params import load_params
 from tasks import scaffold
 
 ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"

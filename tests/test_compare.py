@@ -6,10 +6,11 @@ import pytest
 from PIL import Image
 from support import REPOSITORY, TILTED, filmed
 
-from pipeline_core.capture.changes import find_changes
-from pipeline_core.capture.history import captures_of, store_capture
-from pipeline_core.geometry import box_corners
-from pipeline_core.images import encode
+from pipeline_core.apps.compare.changes import find_changes
+from pipeline_core.apps.filing import file_capture
+from pipeline_core.geometry.plane import box_corners
+from pipeline_core.media.images import encode
+from pipeline_core.store.captures import captures_of
 from planemark import Aligner
 
 ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"
@@ -71,7 +72,7 @@ def test_the_command_names_the_region_and_compares_a_history(empty, astronaut):
     photos = filmed(astronaut.image, FRONTAL, np.random.default_rng(0)), later_visit(marked)
     for name, photo in zip(("before.png", "after.png"), photos, strict=True):
         Image.fromarray(photo).save(empty.root / name)
-        store_capture(
+        file_capture(
             empty.project.history,
             encode(photo, "JPEG"),
             Aligner.from_reference(ASTRONAUT).align(photo)[0],

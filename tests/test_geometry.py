@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline_core import geometry
-from pipeline_core.geometry import box_corners, project
+from pipeline_core.geometry import plane as geometry
+from pipeline_core.geometry.plane import box_corners, project
 
 SQUARE = box_corners(0, 0, 100, 100)
 

@@ -4,7 +4,7 @@ import grimp
 import pytest
 from support import REPOSITORY, STAGES
 
-from pipeline_core.typed_files import read_yaml
+from pipeline_core.media.typed_files import read_yaml
 
 # These carry files, messages and logged figures, and shape no stage's output.
 PLUMBING = ["errors", "console", "files", "typed_files", "drawing", "bundle", "evaluate"]

@@ -13,11 +13,11 @@ from playwright.sync_api import expect, sync_playwright
 from simulated_camera import FRAME_WH, Camera
 from support import REPOSITORY, corner_error, filmed, ground, wait_for
 
-from pipeline_core.capture.guidance import Guidance, distance, reference_view
-from pipeline_core.capture.history import captures_of
-from pipeline_core.capture.web import MOST_UPLOAD_BYTES
-from pipeline_core.geometry import box_corners
-from pipeline_core.images import encode, read_rgb
+from pipeline_core.apps.guide.guidance import Guidance, distance, reference_view
+from pipeline_core.apps.guide.web import MOST_UPLOAD_BYTES
+from pipeline_core.geometry.plane import box_corners
+from pipeline_core.media.images import encode, read_rgb
+from pipeline_core.store.captures import captures_of
 from pipeline_core.targets.sources import read_sources
 from planemark import Aligner
 

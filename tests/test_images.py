@@ -5,11 +5,11 @@ from PIL import Image
 from pillow_heif import from_pillow
 from support import ground
 
-from pipeline_core import images
 from pipeline_core.errors import ImageError
-from pipeline_core.geometry import resizing, shift, stretch
-from pipeline_core.images import find_pictures, read_rgb
-from pipeline_core.pyramid import Pyramid
+from pipeline_core.geometry.plane import resizing, shift, stretch
+from pipeline_core.media import images
+from pipeline_core.media.images import find_pictures, read_rgb
+from pipeline_core.media.pyramid import Pyramid
 
 PICTURE = ground((96, 64))
 

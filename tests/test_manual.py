@@ -7,7 +7,7 @@ import pytest
 import typer
 from support import REPOSITORY
 
-from pipeline_core.typed_files import flattened
+from pipeline_core.media.typed_files import flattened
 from planemark.cli import app
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("[de]*/*.md")])

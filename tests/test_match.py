@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import REPOSITORY
 
+from pipeline_core.engine.match.warps import IDENTITY, Spline, lattice, warp_from
 from pipeline_core.errors import FormatError
 from pipeline_core.evaluate.pair_list import read_pairs
 from pipeline_core.evaluate.pairs import mask_scores, pck
-from pipeline_core.images import read_rgb
 from pipeline_core.learn.common.fit import Session
 from pipeline_core.learn.pairs.regressor import LOSS_GRID, Regressor, correlation
 from pipeline_core.learn.pairs.synthesis import PixelPairs, random_thetas
 from pipeline_core.learn.pairs.training import build_pair_model
-from pipeline_core.match.warps import IDENTITY, Spline, lattice, warp_from
+from pipeline_core.media.images import read_rgb
 from planemark import Matcher
 
 CPU = torch.device("cpu")

@@ -8,7 +8,7 @@ import pytest
 import torch
 from support import REPOSITORY
 
-from pipeline_core.align.cells import KEYPOINTS_XY, Cells
+from pipeline_core.engine.locate.cells import KEYPOINTS_XY, Cells
 from pipeline_core.learn import export
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.onnx_files import in_torch
@@ -18,7 +18,7 @@ from pipeline_core.learn.homonav.training import HomoNavTraining
 from pipeline_core.learn.keypoints import printed
 from pipeline_core.learn.keypoints.network import KeypointNet, moments, spatial_softmax
 from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
-from pipeline_core.params import Schedule, load_params
+from pipeline_core.store.params import Schedule, load_params
 
 CPU = torch.device("cpu")
 PAPER = load_params(REPOSITORY / "params.yaml", "paper")

@@ -2,8 +2,8 @@ import pytest
 from support import REPOSITORY
 
 from pipeline_core.errors import PlanemarkError
-from pipeline_core.params import load_params
-from pipeline_core.typed_files import set_yaml_value
+from pipeline_core.media.typed_files import set_yaml_value
+from pipeline_core.store.params import load_params
 
 SHIPPED = (REPOSITORY / "params.yaml").read_text()
 

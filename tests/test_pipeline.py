@@ -6,8 +6,8 @@ import shutil
 import pytest
 from support import STAGES, Workspace, stages_run
 
-from pipeline_core.bundle import read_bundle
 from pipeline_core.errors import FormatError
+from pipeline_core.store.bundle import read_bundle
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ from support import REPOSITORY
 
 from pipeline_core.errors import PlanemarkError
 from pipeline_core.evaluate.pair_list import read_pairs
-from pipeline_core.params import load_params
+from pipeline_core.media.typed_files import read_yaml
+from pipeline_core.store.params import load_params
 from pipeline_core.targets.labelled import read_labelled_set
 from pipeline_core.targets.sources import read_sources, render_folder
-from pipeline_core.typed_files import read_yaml
 
 CORNERS = [[10, 10], [200, 12], [210, 150], [8, 140]]
 NOTES = {"corners": CORNERS, "size_mm": [400, 300], "regions": {"façade": [20, 20, 60, 60]}}

@@ -12,17 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLES, TILTED, corner_error, save_visit
 
-from pipeline_core.bundle import WEIGHTS, read_bundle
-from pipeline_core.capture.history import captures_of
 from pipeline_core.errors import FormatError
 from pipeline_core.files import files_under
-from pipeline_core.harvested import read_harvest
 from pipeline_core.learn.common.weights import load_tensors, stored_conditions
 from pipeline_core.learn.homonav.training import new_homonav
 from pipeline_core.learn.keypoints.network import KeypointNet
-from pipeline_core.params import HomoNav, load_params
-from pipeline_core.project import Project
-from pipeline_core.shards import read_rows
+from pipeline_core.store.bundle import WEIGHTS, read_bundle
+from pipeline_core.store.captures import captures_of
+from pipeline_core.store.harvests import read_harvest
+from pipeline_core.store.params import HomoNav, load_params
+from pipeline_core.store.project import Project
+from pipeline_core.store.shards import read_rows
 from pipeline_core.targets.sources import read_sources
 from planemark import Aligner, Matcher
 from tasks.history import History

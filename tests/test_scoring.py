@@ -7,9 +7,9 @@ from pipeline_core.evaluate.examples import Example, Truth, labelled_examples
 from pipeline_core.evaluate.gate import Scorecard, decide
 from pipeline_core.evaluate.keypoints import reconstruction_error, score_keypoints
 from pipeline_core.evaluate.metrics import Answer, Results, outcome, size_error
-from pipeline_core.geometry import box_corners, shift, stretch
-from pipeline_core.images import encode
-from pipeline_core.shards import Row
+from pipeline_core.geometry.plane import box_corners, shift, stretch
+from pipeline_core.media.images import encode
+from pipeline_core.store.shards import Row
 from pipeline_core.targets.labelled import LabelledPhoto, LabelledSet, LabelledTarget
 from pipeline_core.targets.template import Template
 

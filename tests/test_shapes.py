@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 from support import REPOSITORY, corner_error, painted
 
-from pipeline_core.align.guess import Guess
-from pipeline_core.align.measure import Measurer
-from pipeline_core.align.shapes.road import RoadBlobs
-from pipeline_core.align.verify import is_worth_reporting, judge
-from pipeline_core.bundle import Thresholds
-from pipeline_core.geometry import box_corners, homography_between
-from pipeline_core.pyramid import Pyramid
-from pipeline_core.results.gallery import gallery
-from pipeline_core.results.listing import PhotoResult
+from pipeline_core.apps.batch.gallery import gallery
+from pipeline_core.apps.listing import PhotoResult
+from pipeline_core.engine.judge import is_worth_reporting, judge
+from pipeline_core.engine.measure import Measurer
+from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.shape.road import RoadBlobs
+from pipeline_core.geometry.plane import box_corners, homography_between
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.store.bundle import Thresholds
 from pipeline_core.targets.render import Source, render_target
 
 FROM_ABOVE = np.array([[230.0, 110], [400, 150], [350, 430], [160, 390]])

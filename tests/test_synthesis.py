@@ -5,18 +5,18 @@ import pytest
 import torch
 from support import TILTED, pasted
 
-from pipeline_core import shards
-from pipeline_core.align.guess import Guess
-from pipeline_core.align.refine import TextureRefiner
+from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.texture.refine import TextureRefiner
 from pipeline_core.errors import FormatError
 from pipeline_core.files import fingerprint
-from pipeline_core.geometry import homography_between, project
-from pipeline_core.harvested import Harvested
-from pipeline_core.images import encode, grey
+from pipeline_core.geometry.plane import homography_between, project
 from pipeline_core.learn.homonav.real_views import RealViews
 from pipeline_core.learn.homonav.views import Grounds, ViewSynthesizer
-from pipeline_core.pyramid import Pyramid
-from pipeline_core.shards import Row, read_rows
+from pipeline_core.media.images import encode, grey
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.store import shards
+from pipeline_core.store.harvests import Harvested
+from pipeline_core.store.shards import Row, read_rows
 from pipeline_core.synthesis.sets import Synthesizer
 from pipeline_core.targets.template import Template
 

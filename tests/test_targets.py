@@ -7,8 +7,8 @@ from PIL import Image
 from support import REPOSITORY, TILTED, ground, pasted
 
 from pipeline_core.errors import PlanemarkError, TargetError
-from pipeline_core.geometry import project
-from pipeline_core.images import read_rgb
+from pipeline_core.geometry.plane import project
+from pipeline_core.media.images import read_rgb
 from pipeline_core.targets.labelled import read_labelled_set
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.sources import add_sources, read_sources, render_folder

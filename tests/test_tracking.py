@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from support import REPOSITORY, TILTED, corner_error, filmed, ground
 
-from pipeline_core.capture.harvest import MOST_FRAMES, _thinned
+from pipeline_core.apps.track.harvest import MOST_FRAMES, _thinned
 from pipeline_core.errors import ImageError
-from pipeline_core.harvested import Harvested
-from pipeline_core.video import read_frames, video_writer
+from pipeline_core.media.video import read_frames, video_writer
+from pipeline_core.store.harvests import Harvested
 from planemark import Tracker
 
 ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"

@@ -15,7 +15,7 @@ from pipeline_core.learn.keypoints import heads
 from pipeline_core.learn.keypoints import network as keypoint_network
 from pipeline_core.learn.keypoints.network import KeypointNet
 from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
-from pipeline_core.params import load_params
+from pipeline_core.store.params import load_params
 from pipeline_core.targets.template import Template, framed
 
 CPU = torch.device("cpu")

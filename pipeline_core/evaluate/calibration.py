@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline_core.align.aligner import Aligner
-from pipeline_core.align.alignment import Alignment
-from pipeline_core.align.likeness import look_alikes
-from pipeline_core.bundle import Bundle, Thresholds
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.texture.likeness import look_alikes
 from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, scene_examples
 from pipeline_core.evaluate.metrics import WRONG_FROM, size_error
-from pipeline_core.shards import Row
+from pipeline_core.store.bundle import Bundle, Thresholds
+from pipeline_core.store.shards import Row
 from pipeline_core.targets.target import of_kind
 
 COVERAGE = 0.9

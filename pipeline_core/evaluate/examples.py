@@ -8,10 +8,16 @@ from functools import partial
 import cv2
 import numpy as np
 
-from pipeline_core.geometry import Array, box_corners, from_affine, homography_between, project
-from pipeline_core.images import decode, read_rgb, size_wh
-from pipeline_core.pyramid import Pyramid
-from pipeline_core.shards import Row
+from pipeline_core.geometry.plane import (
+    Array,
+    box_corners,
+    from_affine,
+    homography_between,
+    project,
+)
+from pipeline_core.media.images import decode, read_rgb, size_wh
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.store.shards import Row
 from pipeline_core.targets.labelled import LabelledSet
 from pipeline_core.targets.target import Target
 

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline_core.align.aligner import Aligner
-from pipeline_core.align.network_locator import NetworkLocator
-from pipeline_core.align.shapes.keypoint_pass import KeypointPass
-from pipeline_core.bundle import Bundle
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.locate.homonav import NetworkLocator
+from pipeline_core.engine.shape.keypoint_pass import KeypointPass
 from pipeline_core.evaluate.examples import labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import score_keypoints
 from pipeline_core.evaluate.locator import WORST, score_locator
 from pipeline_core.evaluate.methods import planemark
 from pipeline_core.evaluate.metrics import FOUND_BELOW, Results, credit, run_methods
-from pipeline_core.params import Retraining
-from pipeline_core.shards import read_rows
+from pipeline_core.store.bundle import Bundle
+from pipeline_core.store.params import Retraining
+from pipeline_core.store.shards import read_rows
 from pipeline_core.targets.labelled import LabelledSet
 from pipeline_core.targets.target import of_kind
 from pipeline_core.targets.template import Template

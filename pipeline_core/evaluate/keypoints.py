@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from pipeline_core.evaluate.cores import on_each_core
-from pipeline_core.geometry import Array, fit_affine, project
-from pipeline_core.shards import Row
+from pipeline_core.geometry.plane import Array, fit_affine, project
+from pipeline_core.store.shards import Row
 from pipeline_core.targets.template import Template
 
 # From a template-sized image and its shape's index to (K, 2) keypoints.

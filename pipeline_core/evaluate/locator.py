@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from pipeline_core.align.guess import Guess
-from pipeline_core.align.network_locator import NetworkLocator
-from pipeline_core.align.shapes.keypoint_pass import KeypointPass
+from pipeline_core.engine.locate.homonav import NetworkLocator
+from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.shape.keypoint_pass import KeypointPass
 from pipeline_core.evaluate.examples import Example
 from pipeline_core.evaluate.metrics import Answer, Method, Results, credit, outcome
-from pipeline_core.geometry import Array
-from pipeline_core.pyramid import Pyramid
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.pyramid import Pyramid
 
 # The refiner's basin: each corner within about an eighth of the target's size.
 BASIN = 25.0

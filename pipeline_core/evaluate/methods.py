@@ -5,18 +5,24 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from pipeline_core.align.aligner import Aligner
-from pipeline_core.align.features import TOLERANCE_PX, FeatureKind, Features, features_in, fit_pose
-from pipeline_core.align.guess import Guess
-from pipeline_core.align.measure import Measurer
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.locate.features import (
+    TOLERANCE_PX,
+    FeatureKind,
+    Features,
+    features_in,
+    fit_pose,
+)
+from pipeline_core.engine.measure import Measurer
+from pipeline_core.engine.proposal import Guess
 from pipeline_core.errors import FormatError
 from pipeline_core.evaluate.examples import Example, labelled_examples
 from pipeline_core.evaluate.keypoints import TemplateAligner
 from pipeline_core.evaluate.locator import passes_alone
 from pipeline_core.evaluate.metrics import Answer, Method, run_methods
-from pipeline_core.geometry import Array, from_affine, project, resizing, shift, stretch
-from pipeline_core.images import grey, resize, shrink_to, size_wh
-from pipeline_core.pyramid import Pyramid
+from pipeline_core.geometry.plane import Array, from_affine, project, resizing, shift, stretch
+from pipeline_core.media.images import grey, resize, shrink_to, size_wh
+from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.labelled import LabelledSet
 from pipeline_core.targets.render import render_target
 from pipeline_core.targets.target import Target, of_kind

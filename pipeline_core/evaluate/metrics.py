@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline_core.drawing import BLUE, ORANGE, with_outlines
 from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, Truth
-from pipeline_core.geometry import Array, extent
-from pipeline_core.images import size_wh
-from pipeline_core.pyramid import Pyramid
+from pipeline_core.geometry.plane import Array, extent
+from pipeline_core.media.drawing import BLUE, ORANGE, with_outlines
+from pipeline_core.media.images import size_wh
+from pipeline_core.media.pyramid import Pyramid
 
 FOUND_BELOW = 5.0
 WRONG_FROM = 15.0

@@ -12,13 +12,13 @@ import cv2
 import numpy as np
 
 from pipeline_core.console import progress
+from pipeline_core.engine.match.fitting import ransac_affine
+from pipeline_core.engine.match.matcher import Matcher
+from pipeline_core.engine.match.result import Match
 from pipeline_core.errors import ImageError
 from pipeline_core.evaluate.pair_list import LabelledPair
-from pipeline_core.geometry import Array
-from pipeline_core.images import read_pixels, size_wh
-from pipeline_core.match.fitting import ransac_affine
-from pipeline_core.match.matcher import Matcher
-from pipeline_core.match.result import Match
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.images import read_pixels, size_wh
 
 ALPHA = 0.1
 # Masks are compared at no more pixels than this a side.

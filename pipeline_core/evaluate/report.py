@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline_core.align.shapes.keypoint_pass import KeypointPass
-from pipeline_core.drawing import sheet, with_keypoints
+from pipeline_core.engine.shape.keypoint_pass import KeypointPass
 from pipeline_core.evaluate.locator import BASIN
 from pipeline_core.evaluate.methods import PEERS
 from pipeline_core.evaluate.metrics import FOUND_BELOW, Measure, Outcome, Results
 from pipeline_core.evaluate.suite import Evaluation
 from pipeline_core.files import write_json
-from pipeline_core.geometry import Array
-from pipeline_core.images import decode
-from pipeline_core.pages import embedded, write_page
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.drawing import sheet, with_keypoints
+from pipeline_core.media.images import decode
+from pipeline_core.media.pages import embedded, write_page
 from pipeline_core.targets.target import of_kind
 from pipeline_core.targets.template import Template
 
@@ -43,7 +43,7 @@ def write_report(evaluation: Evaluation, folder: Path, worst_cases: int) -> dict
     pictures |= _keypoint_pictures(evaluation, worst_cases)
     write_page(
         folder / "report.html",
-        "report.html",
+        "evaluate/report.html",
         sets={
             name: {method: results.summary for method, results in methods.items()}
             for name, methods in evaluation.sets.items()

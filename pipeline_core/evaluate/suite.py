@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from pipeline_core.align.aligner import Aligner
-from pipeline_core.align.network_locator import NetworkLocator
-from pipeline_core.align.shapes.keypoint_pass import KeypointPass
-from pipeline_core.bundle import Bundle, read_bundle
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.locate.homonav import NetworkLocator
+from pipeline_core.engine.match.matcher import Matcher
+from pipeline_core.engine.shape.keypoint_pass import KeypointPass
 from pipeline_core.evaluate.examples import augmented_examples, labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import PairScores, score_keypoints, score_template_aligner
 from pipeline_core.evaluate.locator import Passes, score_locator
@@ -21,10 +21,10 @@ from pipeline_core.evaluate.metrics import Results, run_methods
 from pipeline_core.evaluate.pair_list import read_pairs
 from pipeline_core.evaluate.pairs import score_pairs
 from pipeline_core.files import files_named
-from pipeline_core.match.matcher import Matcher
-from pipeline_core.params import Evaluate
-from pipeline_core.project import Project
-from pipeline_core.shards import read_rows
+from pipeline_core.store.bundle import Bundle, read_bundle
+from pipeline_core.store.params import Evaluate
+from pipeline_core.store.project import Project
+from pipeline_core.store.shards import read_rows
 from pipeline_core.targets.labelled import labelled_sets_in
 from pipeline_core.targets.target import of_kind
 from pipeline_core.targets.template import Template

@@ -9,8 +9,15 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from pipeline_core.align.network_locator import READERS
-from pipeline_core.bundle import (
+from pipeline_core.engine.locate.homonav import READERS
+from pipeline_core.evaluate.calibration import calibrated
+from pipeline_core.geometry.plane import Array
+from pipeline_core.learn.common.onnx_files import checked, export, in_torch
+from pipeline_core.learn.common.weights import load_tensors, stored_conditions
+from pipeline_core.learn.homonav.training import new_homonav
+from pipeline_core.learn.keypoints.network import KeypointNet
+from pipeline_core.media.images import resize
+from pipeline_core.store.bundle import (
     KEYPOINTS,
     LOCATOR,
     SPECIALISTS,
@@ -20,15 +27,8 @@ from pipeline_core.bundle import (
     Thresholds,
     write_bundle,
 )
-from pipeline_core.evaluate.calibration import calibrated
-from pipeline_core.geometry import Array
-from pipeline_core.images import resize
-from pipeline_core.learn.common.onnx_files import checked, export, in_torch
-from pipeline_core.learn.common.weights import load_tensors, stored_conditions
-from pipeline_core.learn.homonav.training import new_homonav
-from pipeline_core.learn.keypoints.network import KeypointNet
-from pipeline_core.params import BundleParams, HomoNav
-from pipeline_core.shards import Row
+from pipeline_core.store.params import BundleParams, HomoNav
+from pipeline_core.store.shards import Row
 from pipeline_core.targets.target import Target, of_kind
 from pipeline_core.targets.template import Template
 

@@ -6,9 +6,9 @@ from typing import Any
 import albumentations as A  # noqa: N812
 import numpy as np
 
-from pipeline_core.geometry import Array
-from pipeline_core.images import size_wh
-from pipeline_core.params import TemplateViews
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.images import size_wh
+from pipeline_core.store.params import TemplateViews
 from pipeline_core.synthesis.roads import stray_paint, wear
 
 

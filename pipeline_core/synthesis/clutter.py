@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from pipeline_core.errors import ParamsError
-from pipeline_core.geometry import Array, from_affine
-from pipeline_core.images import find_pictures, read_rgb, shrink_to
-from pipeline_core.pyramid import Pyramid
+from pipeline_core.geometry.plane import Array, from_affine
+from pipeline_core.media.images import find_pictures, read_rgb, shrink_to
+from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.synthesis.roads import blobs
 
 LETTERS = list(string.ascii_letters + string.digits + "   ")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline_core.geometry import Array, shift
-from pipeline_core.params import Poses
+from pipeline_core.geometry.plane import Array, shift
+from pipeline_core.store.params import Poses
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float, count: int) -> Array:

@@ -5,8 +5,8 @@ import string
 import cv2
 import numpy as np
 
-from pipeline_core.geometry import Array, box_corners, from_affine, homography_between
-from pipeline_core.images import resize, size_wh
+from pipeline_core.geometry.plane import Array, box_corners, from_affine, homography_between
+from pipeline_core.media.images import resize, size_wh
 
 GLYPHS = list(string.ascii_uppercase + string.digits)
 

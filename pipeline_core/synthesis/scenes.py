@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline_core.geometry import UNIT_CORNERS, Array, extent, project, resizing, stretch
-from pipeline_core.images import encode, over, resize, scaled_wh
-from pipeline_core.params import Synthesize
-from pipeline_core.shards import Row
+from pipeline_core.geometry.plane import UNIT_CORNERS, Array, extent, project, resizing, stretch
+from pipeline_core.media.images import encode, over, resize, scaled_wh
+from pipeline_core.store.params import Synthesize
+from pipeline_core.store.shards import Row
 from pipeline_core.synthesis.augment import photograph
 from pipeline_core.synthesis.clutter import clutter
 from pipeline_core.synthesis.poses import (

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline_core.console import progress
-from pipeline_core.images import encode
-from pipeline_core.params import Compute, Synthesize
-from pipeline_core.shards import Row, shard_bytes, shard_path
+from pipeline_core.media.images import encode
+from pipeline_core.store.params import Compute, Synthesize
+from pipeline_core.store.shards import Row, shard_bytes, shard_path
 from pipeline_core.synthesis.augment import template_view
 from pipeline_core.synthesis.scenes import background, road_background, scene
 from pipeline_core.synthesis.workers import map_on_workers

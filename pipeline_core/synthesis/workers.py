@@ -16,7 +16,7 @@ from unittest import mock
 import cv2
 
 from pipeline_core.errors import ProjectError
-from pipeline_core.params import Compute
+from pipeline_core.store.params import Compute
 
 Job = TypeVar("Job")
 Submit = Callable[[Any], "Future[bytes]"]

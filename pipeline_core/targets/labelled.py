@@ -8,9 +8,9 @@ from pydantic import BaseModel, BeforeValidator
 
 from pipeline_core.errors import FormatError
 from pipeline_core.files import files_named, read_json
+from pipeline_core.media.typed_files import validate
 from pipeline_core.targets.render import Source
 from pipeline_core.targets.sources import Point
-from pipeline_core.typed_files import validate
 
 Quad = tuple[Point, Point, Point, Point]
 AnySystemPath = Annotated[Path, BeforeValidator(lambda text: PureWindowsPath(str(text)).as_posix())]

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from pipeline_core.errors import TargetError
-from pipeline_core.geometry import (
+from pipeline_core.geometry.plane import (
     UNIT_CORNERS,
     Array,
     box_corners,
@@ -19,8 +19,8 @@ from pipeline_core.geometry import (
     is_front_view,
     project,
 )
-from pipeline_core.images import encode, grey, over, read_pixels, scaled_wh, size_wh
-from pipeline_core.pyramid import Pyramid
+from pipeline_core.media.images import encode, grey, over, read_pixels, scaled_wh, size_wh
+from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Kind, Target, corners_of, unit_from_sprite
 
 LONGEST_SIDE = 768

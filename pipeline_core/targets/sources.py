@@ -12,10 +12,10 @@ from ruamel.yaml import YAML
 
 from pipeline_core.errors import TargetError
 from pipeline_core.files import files_under, require_format, whole_file
-from pipeline_core.images import is_picture
+from pipeline_core.media.images import is_picture
+from pipeline_core.media.typed_files import Strict, read_yaml, validate
 from pipeline_core.targets.render import Source, render_targets
 from pipeline_core.targets.target import Kind, Target
-from pipeline_core.typed_files import Strict, read_yaml, validate
 
 FORMAT = 1
 NOTE_SUFFIXES = (".yaml", ".yml")

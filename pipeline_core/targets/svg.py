@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import resvg_py
 
 from pipeline_core.errors import TargetError
-from pipeline_core.geometry import Array
-from pipeline_core.images import decode
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.images import decode
 
 # Not nested SVG, which could hold links of its own.
 EMBEDDED_PICTURE = re.compile(r"\s*data:image/(png|jpe?g|gif|webp)[;,]")

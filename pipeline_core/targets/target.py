@@ -10,8 +10,14 @@ import numpy as np
 
 from pipeline_core.errors import FormatError, TargetError
 from pipeline_core.files import read_json, require_format, write_json
-from pipeline_core.geometry import UNIT_CORNERS, Array, box_corners, homography_between, project
-from pipeline_core.images import decode
+from pipeline_core.geometry.plane import (
+    UNIT_CORNERS,
+    Array,
+    box_corners,
+    homography_between,
+    project,
+)
+from pipeline_core.media.images import decode
 
 Kind = Literal["photo", "shape"]
 FORMAT = 1

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pipeline_core.geometry import Array, from_evened, project, resizing, shift
-from pipeline_core.images import resize, scaled_wh
+from pipeline_core.geometry.plane import Array, from_evened, project, resizing, shift
+from pipeline_core.media.images import resize, scaled_wh
 from pipeline_core.targets.target import Target
 
 TEMPLATE_SIDE = 224

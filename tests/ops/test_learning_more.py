@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 from support import TILTED, corner_error
 
-from pipeline_core.bundle import read_bundle
-from pipeline_core.geometry import project
-from pipeline_core.harvested import read_harvest
+from pipeline_core.geometry.plane import project
+from pipeline_core.store.bundle import read_bundle
+from pipeline_core.store.harvests import read_harvest
 
 pytestmark = pytest.mark.ops
 

@@ -16,11 +16,11 @@ from torch.nn.parallel import DistributedDataParallel
 from pipeline_core.console import progress, say
 from pipeline_core.errors import TrainingError
 from pipeline_core.files import whole_file
-from pipeline_core.geometry import Array
+from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.devices import keep_freed_memory
 from pipeline_core.learn.common.muon import Muon
-from pipeline_core.params import Schedule, Tuning
+from pipeline_core.store.params import Schedule, Tuning
 
 LOG_POINTS = 100
 VALIDATIONS = 4

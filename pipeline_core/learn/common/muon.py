@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pipeline_core.params import Schedule, Tuning
+from pipeline_core.store.params import Schedule, Tuning
 
 MOMENTUM = 0.9
 # Scales an orthogonal update to the size of AdamW's, so that one learning rate serves both.

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from pipeline_core.align.runtime import Network
+from pipeline_core.engine.runtime import Network
 from pipeline_core.errors import TrainingError
-from pipeline_core.geometry import Array
+from pipeline_core.geometry.plane import Array
 
 
 def export(

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from pipeline_core.files import read_json, write_json
-from pipeline_core.geometry import Array
-from pipeline_core.params import Schedule, WarmStart
+from pipeline_core.geometry.plane import Array
+from pipeline_core.store.params import Schedule, WarmStart
 from pipeline_core.targets.target import Target
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline_core.geometry import Array
-from pipeline_core.images import resize, size_wh
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.images import resize, size_wh
 from pipeline_core.targets.target import Target, unit_from_sprite
 
 # Sizes are this far apart, which is close enough that sampling neither aliases nor blurs.

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline_core.align.votes import STRIDE
+from pipeline_core.engine.locate.votes import STRIDE
 from pipeline_core.learn.common.backbones import Backbone, Neck
 from pipeline_core.learn.common.devices import mixed_precision
 from pipeline_core.learn.homonav.views import Batch
-from pipeline_core.params import HomoNav
+from pipeline_core.store.params import HomoNav
 
 LEAST_OBJECTNESS = 0.15
 # With many targets, some of the cells first choose which of them the rest need be tested for.

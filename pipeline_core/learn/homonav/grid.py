@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline_core.align.cells import KEYPOINTS_XY
+from pipeline_core.engine.locate.cells import KEYPOINTS_XY
 from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.devices import mixed_precision
 from pipeline_core.learn.homonav.views import Batch
-from pipeline_core.params import HomoNav
+from pipeline_core.store.params import HomoNav
 
 K = len(KEYPOINTS_XY)
 THRESHOLD_PX, ALPHA = 5.0, 1.0

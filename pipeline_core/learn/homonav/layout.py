@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline_core.geometry import Array
-from pipeline_core.params import Views
+from pipeline_core.geometry.plane import Array
+from pipeline_core.store.params import Views
 from pipeline_core.synthesis.poses import (
     dashcam_poses,
     fitting_size,

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline_core.geometry import Array
+from pipeline_core.geometry.plane import Array
 
 LUMA = np.array([0.299, 0.587, 0.114])
 

@@ -8,13 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline_core.align.network_locator import NetworkLocator
-from pipeline_core.bundle import InputSides
+from pipeline_core.engine.locate.homonav import NetworkLocator
 from pipeline_core.evaluate.examples import scene_examples
 from pipeline_core.evaluate.locator import score_locator
-from pipeline_core.geometry import Array
-from pipeline_core.harvested import Harvested
-from pipeline_core.images import size_wh
+from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.onnx_files import in_torch
 from pipeline_core.learn.common.weights import Start
@@ -22,8 +19,11 @@ from pipeline_core.learn.homonav.dense import DenseNet
 from pipeline_core.learn.homonav.grid import GridNet
 from pipeline_core.learn.homonav.real_views import RealViews
 from pipeline_core.learn.homonav.views import Grounds, ViewSynthesizer
-from pipeline_core.params import HomoNav
-from pipeline_core.shards import Row
+from pipeline_core.media.images import size_wh
+from pipeline_core.store.bundle import InputSides
+from pipeline_core.store.harvests import Harvested
+from pipeline_core.store.params import HomoNav
+from pipeline_core.store.shards import Row
 from pipeline_core.synthesis.clutter import clutter, decoy
 from pipeline_core.targets.target import Target, of_kind
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline_core.align.votes import STRIDE
-from pipeline_core.geometry import Array
+from pipeline_core.engine.locate.votes import STRIDE
+from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.homonav.atlas import Atlas
 from pipeline_core.learn.homonav.layout import QUARTER_CENTRES, Layout, Layouts
 from pipeline_core.learn.homonav.lighting import outdoors, paint_look, print_look, relight, worn
-from pipeline_core.params import HomoNav
+from pipeline_core.store.params import HomoNav
 from pipeline_core.synthesis.poses import random_occluders
 from pipeline_core.targets.target import SPRITE_MARGIN, Target
 

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from pipeline_core.learn.common.backbones import Neck
 from pipeline_core.learn.common.devices import mixed_precision
-from pipeline_core.params import KeypointsStage1
+from pipeline_core.store.params import KeypointsStage1
 
 
 class LightHeads(nn.Module):

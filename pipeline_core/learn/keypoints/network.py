@@ -9,7 +9,7 @@ from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.devices import mixed_precision
 from pipeline_core.learn.common.weights import load_tensors, stored_conditions
 from pipeline_core.learn.keypoints.heads import HEADS
-from pipeline_core.params import KeypointsStage1
+from pipeline_core.store.params import KeypointsStage1
 from pipeline_core.targets.template import TEMPLATE_SIDE
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline_core.geometry import Array, resizing, shift
-from pipeline_core.images import resize
+from pipeline_core.geometry.plane import Array, resizing, shift
 from pipeline_core.learn.keypoints import losses, printed
 from pipeline_core.learn.keypoints.network import KeypointNet, moments, spatial_softmax
-from pipeline_core.params import KeypointTraining
-from pipeline_core.shards import Row
+from pipeline_core.media.images import resize
+from pipeline_core.store.params import KeypointTraining
+from pipeline_core.store.shards import Row
 from pipeline_core.synthesis.poses import turn
 from pipeline_core.targets.template import TEMPLATE_SIDE, Template, framed
 

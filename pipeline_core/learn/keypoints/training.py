@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 
-from pipeline_core.drawing import with_keypoints
 from pipeline_core.evaluate.keypoints import score_keypoints
-from pipeline_core.geometry import Array
+from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.onnx_files import in_torch
 from pipeline_core.learn.common.weights import Start
 from pipeline_core.learn.keypoints.network import KeypointNet
 from pipeline_core.learn.keypoints.objectives import Objective
-from pipeline_core.params import KeypointsStage1, KeypointTraining
-from pipeline_core.shards import Row
+from pipeline_core.media.drawing import with_keypoints
+from pipeline_core.store.params import KeypointsStage1, KeypointTraining
+from pipeline_core.store.shards import Row
 from pipeline_core.targets.target import Target
 from pipeline_core.targets.template import Template, keypoints_in
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline_core.learn.common.backbones import Backbone, create_pretrained
-from pipeline_core.params import Pairs
+from pipeline_core.store.params import Pairs
 
 # Each gives its output and its attention's values. The values mind the background less.
 TRANSFORMER_BLOCKS = 2

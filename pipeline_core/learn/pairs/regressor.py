@@ -6,9 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pipeline_core.engine.match.warps import (
+    IDENTITY,
+    Transform,
+    affine_basis,
+    lattice,
+    spline_basis,
+)
 from pipeline_core.errors import ParamsError
-from pipeline_core.match.warps import IDENTITY, Transform, affine_basis, lattice, spline_basis
-from pipeline_core.params import Matching
+from pipeline_core.store.params import Matching
 
 LOSS_GRID = lattice(20)
 # The two unpadded convolutions take this many cells off each side.

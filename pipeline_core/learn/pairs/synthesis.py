@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline_core.console import progress
-from pipeline_core.geometry import Array
-from pipeline_core.images import read_rgb, resize
+from pipeline_core.engine.match.warps import IDENTITY, Transform, cell_centres, warp_from
+from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.pairs.descriptors import Descriptors
-from pipeline_core.match.warps import IDENTITY, Transform, cell_centres, warp_from
+from pipeline_core.media.images import read_rgb, resize
 from pipeline_core.synthesis.poses import turn
 
 # A is this much of the photo, so that B has something to show beyond A's edges.

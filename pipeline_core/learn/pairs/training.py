@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pipeline_core.engine.match.matcher import DESCRIPTORS, PairModel
 from pipeline_core.errors import ParamsError
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.onnx_files import export_checked
 from pipeline_core.learn.pairs.descriptors import Descriptors
 from pipeline_core.learn.pairs.regressor import Regressor
 from pipeline_core.learn.pairs.synthesis import DescriptorPairs, PixelPairs, random_thetas
-from pipeline_core.match.matcher import DESCRIPTORS, PairModel
-from pipeline_core.params import Pairs
+from pipeline_core.store.params import Pairs
 
 HELD_OUT_SHARE = 0.1
 HELD_OUT_PAIRS = 32

@@ -1,1 +1,0 @@
-"""Using a model: locate, focus, refine, verify."""

@@ -1,0 +1,85 @@
+"""Align many files. One bad file costs only its own line."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from pipeline_core.apps.batch.gallery import PICTURE_FOLDERS, gallery
+from pipeline_core.apps.listing import Listing, PhotoResult
+from pipeline_core.console import progress
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.reasons import why_absent
+from pipeline_core.errors import ImageError
+from pipeline_core.media.images import find_pictures
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.media.video import is_video, read_frames
+
+Item = TypeVar("Item")
+# At town speeds, a marking is then seen in two or three frames.
+VIDEO_STEP_SECONDS = 0.2
+
+
+def photos_in(paths: Sequence[Path], out: Path | None) -> list[Path]:
+    """Earlier results under `out` are not photos, and no input may lie where results go."""
+    written = [(out / name).resolve() for name in PICTURE_FOLDERS] if out else []
+
+    def is_result(path: Path) -> bool:
+        return any(path.resolve().is_relative_to(folder) for folder in written)
+
+    for path in filter(is_result, paths):
+        raise ImageError(f"{path} lies where --out would write. Give another --out folder.")
+    photos = [photo for photo in dict.fromkeys(find_pictures(paths)) if not is_result(photo)]
+    if not photos:
+        raise ImageError(f"There is no photo in {', '.join(map(str, paths))}. Check the path.")
+    return photos
+
+
+def align_files(
+    aligner: Aligner, files: Sequence[Path], listing: Listing, out: Path | None, read_ahead: bool
+) -> bool:
+    """Returns whether every file could be read."""
+    all_read, pictures = True, _read(files)
+    total = None if any(map(is_video, files)) else len(files)
+    with gallery(out) if out else nullcontext() as written:
+        for result, photo in progress(
+            one_ahead(pictures) if read_ahead else pictures, "Aligning", total
+        ):
+            if photo:
+                started = time.perf_counter()
+                found = aligner.search(photo)
+                reason = None if found else why_absent(photo)
+                ms = 1e3 * (time.perf_counter() - started - photo.late_seconds)
+                result = replace(result, alignments=found, ms=ms, reason=reason)
+            all_read &= not result.is_error
+            listing.add(result)
+            if written:
+                written.add(result, photo)
+    return all_read
+
+
+def _read(files: Sequence[Path]) -> Iterator[tuple[PhotoResult, Pyramid | None]]:
+    for path in files:
+        try:
+            if not is_video(path):
+                yield PhotoResult(path, []), Pyramid.open(path)
+                continue
+            for frame in read_frames(path, VIDEO_STEP_SECONDS):
+                yield (
+                    PhotoResult(path, [], frame=frame.index, seconds=frame.seconds),
+                    Pyramid(frame.pixels),
+                )
+        except ImageError as error:
+            yield PhotoResult(path, [], reason=str(error), is_error=True), None
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Decode the next picture while this one is aligned, and no further, so memory stays flat."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (ready := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield ready

@@ -1,0 +1,123 @@
+"""The --out folder: rectified pictures, overlays, a CSV, a survey and a page."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import numpy as np
+
+from pipeline_core.apps.listing import COLUMNS, PhotoResult, caption, csv_file, result_row
+from pipeline_core.apps.survey import survey
+from pipeline_core.apps.survey.survey import Survey
+from pipeline_core.engine.alignment import Alignment
+from pipeline_core.files import claimed_folder, write_bytes
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.drawing import BLUE, GREEN, ORANGE, with_outlines
+from pipeline_core.media.images import encode
+from pipeline_core.media.pyramid import Pyramid
+
+RECTIFIED, OVERLAYS, REGIONS, MISSING = PICTURE_FOLDERS = (
+    "rectified",
+    "overlays",
+    "regions",
+    "missing",
+)
+TABLE, PAGE = "results.csv", "index.html"
+DOUBT_ORDER = ["error", "uncertain", "absent", "aligned"]
+OVERLAY_SIDE = 1280
+UNSAFE_IN_NAME = re.compile(r"[^\w -]")
+
+
+class _Card(NamedTuple):
+    doubt: int
+    photo: str
+    overlay: str | None
+    # Each has a verdict, a caption and the links to its pictures.
+    entries: list[tuple[str, str, dict[str, str]]]
+
+
+class Gallery:
+    def __init__(self, folder: Path, table: Any) -> None:
+        self._folder, self._table = folder, table
+        self._names: set[str] = set()
+        self.cards: list[_Card] = []
+        self.survey = Survey()
+
+    def add(self, result: PhotoResult, photo: Pyramid | None) -> None:
+        self._table.writerows(map(result_row, result.lines))
+        if result.frame is not None and not result.alignments:
+            return  # Most frames of a drive show nothing.
+        stem = result.path.stem[:40] + ("" if result.frame is None else f"-{result.frame:06}")
+        stem, overlay = self._unused(stem), None
+        if photo:
+            picture = encode(with_alignments(photo, result.alignments, OVERLAY_SIDE), "JPEG")
+            overlay = self._write(f"{OVERLAYS}/{stem}.jpg", picture)
+        links = [self._pictures(result, found, stem) for found in result.alignments]
+        entries = [
+            (line["verdict"], caption(line), link)
+            for line, link in zip(result.lines, links or [{}], strict=True)
+        ]
+        doubt = min(DOUBT_ORDER.index(verdict) for verdict, _, _ in entries)
+        self.cards.append(_Card(doubt, result.title, overlay, entries))
+
+    def _pictures(self, result: PhotoResult, found: Alignment, stem: str) -> dict[str, str]:
+        """Returns their links by name."""
+        if found.verdict != "aligned":
+            return {}
+        stem = self._unused(f"{stem}.{found.target[:40]}")
+        links = {
+            "rectified": self._write(f"{RECTIFIED}/{stem}.png", encode(found.rectified_pixels()))
+        }
+        for region in found.regions:
+            name = self._unused(f"{stem}/{UNSAFE_IN_NAME.sub('_', region)}")
+            links[region] = self._write(
+                f"{REGIONS}/{name}.png", encode(np.array(found.crop(region)))
+            )
+        if missing := found.missing_paint():
+            links["missing paint"] = self._write(f"{MISSING}/{stem}.png", encode(np.array(missing)))
+            if marking := self.survey.add(result, found):
+                marking.picture = links["missing paint"]
+        return links
+
+    def _unused(self, stem: str) -> str:
+        """Photos in different folders may share a name, and so do copies of a target."""
+        name, number = stem, 1
+        while name.casefold() in self._names:
+            number += 1
+            name = f"{stem}-{number}"
+        self._names.add(name.casefold())
+        return name
+
+    def _write(self, name: str, content: bytes) -> str:
+        write_bytes(self._folder / name, content)
+        return quote(os.fsencode(name))
+
+
+@contextmanager
+def gallery(folder: Path) -> Iterator[Gallery]:
+    from pipeline_core.media.pages import write_page
+
+    names = [*PICTURE_FOLDERS, TABLE, PAGE, survey.TABLE, survey.MAP]
+    with claimed_folder(folder, names), csv_file(folder / TABLE) as table:
+        table.writerow(COLUMNS)
+        yield (pictures := Gallery(folder, table))
+    markings = pictures.survey.worst_first
+    if markings or (folder / survey.TABLE).exists():
+        pictures.survey.write(folder)
+    cards = sorted(pictures.cards, key=lambda card: card.doubt)
+    write_page(folder / PAGE, "apps/batch/gallery.html", cards=cards, markings=markings)
+
+
+def with_alignments(photo: Pyramid, alignments: Sequence[Alignment], longest_side: int) -> Array:
+    outlines = []
+    for found in alignments:
+        colour = ORANGE if found.reason else GREEN
+        outlines += [(found.corners, colour), *((xy, BLUE) for xy in found.regions.values())]
+        outlines += [
+            (xy[None], BLUE) for xy in (() if found.keypoints is None else found.keypoints)
+        ]
+    return with_outlines(photo, outlines, longest_side)

@@ -1,0 +1,1 @@
+"""Guiding a camera to the same view again."""

@@ -1,0 +1,161 @@
+"""The guide's server. Only its own page may call it."""
+
+import asyncio
+import secrets
+import socket
+import sys
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import uvicorn
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from pipeline_core.apps.guide.desk import Desk
+from pipeline_core.console import say
+from pipeline_core.errors import PlanemarkError, ProjectError, TargetError
+
+MOST_UPLOAD_BYTES = 40 * 2**20
+LOOPBACK_NAMES = ("127.0.0.1", "localhost")
+PAGES = {"/": "guide.html", "/guide.js": "guide.js", "/guide.css": "guide.css"}
+MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class _Gate:
+    def __init__(self, app: ASGIApp, secret: str) -> None:
+        self._app, self._secret = app, secret
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app if self._admits(scope) else PlainTextResponse("Forbidden", 403)
+        await app(scope, receive, send)
+
+    def _admits(self, scope: Scope) -> bool:
+        headers = Headers(scope=scope)
+        # Another site cannot send a header of its choosing without our leave.
+        if scope["method"] != "GET" and "x-planemark" not in headers:
+            return False
+        if self._secret:
+            given = scope["path"].removeprefix("/").partition("/")[0]
+            return secrets.compare_digest(given.encode(), self._secret.encode())
+        # Or a site could point its own name at this machine.
+        return headers.get("host", "").rsplit(":", 1)[0] in LOOPBACK_NAMES
+
+
+def guide_app(desk: Desk, secret: str = "") -> Starlette:
+    worker = ThreadPoolExecutor(1)
+
+    def answering(
+        work: Callable[[dict[str, str], bytes], Any],
+    ) -> Callable[[Request], Awaitable[Response]]:
+        async def endpoint(request: Request) -> Response:
+            asked = {
+                key: request.query_params.get(key, "")
+                for key in ("visitor", "target", "view", "corners")
+            }
+            try:
+                answer = await asyncio.wrap_future(worker.submit(work, asked, await _body(request)))
+            except (PlanemarkError, OSError, ClientDisconnect) as error:
+                return JSONResponse({"error": str(error)}, 400, HEADERS)
+            return JSONResponse(answer, headers=HEADERS)
+
+        return endpoint
+
+    def page(name: str) -> Response:
+        content = (files("pipeline_core.apps.guide") / name).read_bytes()
+        return Response(content, headers=HEADERS, media_type=MEDIA[name.rpartition(".")[2]])
+
+    posts: dict[str, Callable[[dict[str, str], bytes], Any]] = {
+        "/frame": lambda q, jpeg: desk.look(q["visitor"], q["target"], q["view"], jpeg),
+        "/capture": lambda q, jpeg: desk.capture(q["visitor"], q["target"], q["view"], jpeg),
+        "/targets": lambda q, jpeg: desk.add_target(
+            q["target"].strip(), _corners(q["corners"]), jpeg
+        ),
+    }
+    routes = [Route(path, page(name), methods=["GET"]) for path, name in PAGES.items()]
+    routes += [Route("/targets", answering(lambda *_: desk.targets()))]
+    routes += [Route(path, answering(work), methods=["POST"]) for path, work in posts.items()]
+    mount = Mount(f"/{secret}", routes=routes)
+    return Starlette(routes=[mount], middleware=[Middleware(_Gate, secret=secret)])
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MOST_UPLOAD_BYTES:
+            raise HTTPException(413, f"An upload may be {MOST_UPLOAD_BYTES >> 20} MB at most.")
+    return bytes(body)
+
+
+def _corners(typed: str) -> list[list[float]]:
+    try:
+        return np.array(typed.split(","), float).reshape(4, 2).tolist()
+    except ValueError as error:
+        raise TargetError("A target needs four corners. Drag each to its place.") from error
+
+
+def serve(desk: Desk, port: int, lan: bool) -> None:
+    """Until Ctrl-C."""
+    secret = secrets.token_urlsafe(16) if lan else ""
+    with ExitStack() as stack:
+        try:
+            listener = stack.enter_context(socket.create_server(("" if lan else "127.0.0.1", port)))
+        except OSError as error:
+            raise ProjectError(
+                f"Port {port} cannot be used: {error.strerror}. Give another --port."
+            ) from error
+        # Or each small answer would wait 40 ms for an acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        port, certificate = listener.getsockname()[1], None
+        if lan:
+            import segno
+            import trustme
+
+            addresses = _own_addresses()
+            issued = trustme.CA().issue_cert(*addresses, "localhost")
+            certificate = stack.enter_context(issued.private_key_and_cert_chain_pem.tempfile())
+            links = [f"https://{address}:{port}/{secret}/" for address in addresses]
+            segno.make(links[0]).terminal(sys.stderr, compact=True)
+            say("The certificate is made for this run, so the browser will warn once.")
+        else:
+            links = [f"http://127.0.0.1:{port}/"]
+        say("\n".join(f"Open {link}" for link in links))
+        config = uvicorn.Config(
+            guide_app(desk, secret),
+            log_level="error",
+            lifespan="off",
+            ws="none",
+            ssl_certfile=certificate,
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _own_addresses() -> list[str]:
+    """Those of home and office networks first."""
+    import psutil
+
+    found = [
+        address.address
+        for addresses in psutil.net_if_addrs().values()
+        for address in addresses
+        if address.family == socket.AF_INET
+    ]
+    return sorted(
+        found, key=lambda text: (text.startswith("127."), not text.startswith("192.168."))
+    )

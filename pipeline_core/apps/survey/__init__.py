@@ -1,0 +1,1 @@
+"""A table of road markings and their wear."""

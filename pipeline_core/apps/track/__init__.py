@@ -1,0 +1,1 @@
+"""Following targets through video, and harvesting its frames."""

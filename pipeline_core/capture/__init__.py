@@ -1,1 +1,0 @@
-"""Navigation: tracking, guidance, comparing visits and harvesting video."""

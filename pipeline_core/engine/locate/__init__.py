@@ -1,0 +1,1 @@
+"""Locators: where a target may be."""

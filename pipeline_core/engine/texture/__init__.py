@@ -1,0 +1,1 @@
+"""Measuring a photo target: its patches against the photo."""

@@ -1,0 +1,24 @@
+"""Least squares for a homography near the identity, which every refiner shares."""
+
+import numpy as np
+
+from pipeline_core.geometry.plane import Array
+
+
+def jacobian(points_xy: Array) -> Array:
+    """(N, 2, 8): how points move with the terms of a homography near the identity."""
+    terms = np.zeros((len(points_xy), 2, 8))
+    terms[:, 0, :2] = terms[:, 1, 3:5] = points_xy
+    terms[:, 0, 2] = terms[:, 1, 5] = 1
+    terms[:, :, 6:] = -points_xy[:, :, None] * points_xy[:, None, :]
+    return terms
+
+
+def near_identity(terms: Array) -> Array:
+    return np.eye(3) + np.append(terms, 0).reshape(3, 3)
+
+
+def mean_deviation(points_xy: Array, covariance: Array) -> float:
+    """How far points are expected to be off, given the covariance of the eight terms."""
+    moves = jacobian(points_xy)
+    return float(np.sqrt(((moves @ covariance) * moves).sum(axis=(1, 2))).mean())

@@ -1,0 +1,1 @@
+"""Pictures, video, EXIF, pages, and files that people type."""

@@ -1,0 +1,177 @@
+"""Pictures as a viewer shows them."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from pipeline_core.errors import ImageError
+from pipeline_core.files import files_under
+from pipeline_core.geometry.plane import Array
+
+MAX_MEGAPIXELS = 200
+HEIF_SUFFIXES = {".heic", ".heif"}
+PICTURE_SUFFIXES = HEIF_SUFFIXES | {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff"),
+    *(".webp", ".avif", ".gif", ".bmp", ".jp2", ".pgm", ".ppm"),
+}
+
+# Pillow's own limit is below ours, and `_opened` checks ours before any pixel is read.
+Image.MAX_IMAGE_PIXELS = None
+
+PictureSource = str | Path | io.BytesIO | Array | Image.Image
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def find_pictures(paths: Iterable[Path]) -> list[Path]:
+    """Files as given, and the pictures anywhere inside folders."""
+    return [
+        file
+        for path in paths
+        for file in (filter(is_picture, files_under(path)) if path.is_dir() else [path])
+    ]
+
+
+def read_rgb(source: PictureSource) -> Array:
+    """Upright 8-bit sRGB, (H, W, 3). Transparent parts are white."""
+    return _opaque(read_pixels(source))
+
+
+def read_reduced(path: str | Path, least_megapixels: float) -> tuple[Array, int]:
+    """The same, and how often it was halved, which a JPEG can be as it is decoded."""
+    with _opened(path) as image:
+        (width, height), halvings = image.size, 0
+        # Only whole halvings, whose pixels lie alike whichever way the picture is then turned.
+        while (
+            halvings < 3 and not (width | height) & 1 and width * height >= 4e6 * least_megapixels
+        ):
+            width, height, halvings = width // 2, height // 2, halvings + 1
+        is_reduced = halvings and image.draft(None, (width, height))
+        return _opaque(_decode(image)), halvings if is_reduced else 0
+
+
+def read_pixels(source: PictureSource) -> Array:
+    """Upright 8-bit sRGB, with a fourth channel if the picture has transparency."""
+    if isinstance(source, np.ndarray):
+        return _checked_array(source)
+    with _opened(source) as image:
+        return _decode(image)
+
+
+def _opaque(pixels: Array) -> Array:
+    return over(pixels, 255) if pixels.shape[2] == 4 else pixels
+
+
+@contextmanager
+def _opened(source: str | Path | io.BytesIO | Image.Image) -> Iterator[Image.Image]:
+    name = str(source) if isinstance(source, str | Path) else "The image"
+    if Path(name).suffix.lower() in HEIF_SUFFIXES:
+        _enable_heif(name)
+    try:
+        with source.copy() if isinstance(source, Image.Image) else Image.open(source) as image:
+            if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+                raise ImageError(
+                    f"{name} is {image.width}x{image.height}, past the limit of "
+                    f"{MAX_MEGAPIXELS} megapixels. Scale it down."
+                )
+            yield image
+    except UnidentifiedImageError as error:
+        raise ImageError(f"{name} is not a picture. Save it as JPEG or PNG.") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ImageError(f"{name} cannot be read: {cause}. Give a whole picture file.") from error
+
+
+def _enable_heif(name: str) -> None:
+    if find_spec("pillow_heif") is None:
+        raise ImageError(f"{name} is HEIC. Install Planemark with its [heic] extra to read it.")
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+
+def _checked_array(pixels: Array) -> Array:
+    if pixels.dtype != np.uint8 or pixels.shape[2:] not in [(), (3,), (4,)] or pixels.ndim < 2:
+        raise ImageError(
+            f"The array is {pixels.dtype} {pixels.shape}. Give uint8 RGB of shape (H, W, 3)."
+        )
+    if pixels.size == 0:
+        raise ImageError("The array is empty. Give uint8 RGB of shape (H, W, 3).")
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels)
+
+
+def _decode(image: Image.Image) -> Array:
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        # Pillow would clip deep grey at 255. Cameras often store 12 bits in 16.
+        deep = np.asarray(image, np.float32)
+        white = next((top for top in (1, 255, 4095, 65535) if deep.max() <= top), deep.max())
+        image = Image.fromarray((deep.clip(0) * (255 / white)).round().astype(np.uint8))
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    if (profile := image.info.get("icc_profile")) and image.mode in ("RGB", "RGBA", "CMYK"):
+        image = _in_srgb(image, profile, mode)
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _in_srgb(image: Image.Image, profile: bytes, mode: str) -> Image.Image:
+    try:
+        source = ImageCms.getOpenProfile(io.BytesIO(profile))
+        if "sRGB" in ImageCms.getProfileDescription(source):
+            return image
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, source, srgb, outputMode=mode) or image
+    except ImageCms.PyCMSError:
+        return image  # Viewers ignore a broken profile too.
+
+
+def over(rgba: Array, ground: Array | int) -> Array:
+    """Lay a transparent picture over a ground."""
+    if rgba[..., 3].min() == 255:
+        return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
+    alpha = rgba[..., 3:] / np.float32(255)
+    return np.asarray(alpha * rgba[..., :3] + (1 - alpha) * ground + 0.5, np.uint8)
+
+
+def encode(pixels: Array, format: str = "PNG") -> bytes:
+    if format == "PNG":  # OpenCV writes it several times faster.
+        order = cv2.COLOR_RGBA2BGRA if pixels.shape[-1] == 4 else cv2.COLOR_RGB2BGR
+        stored = cv2.cvtColor(pixels, order) if pixels.ndim == 3 else pixels
+        return cv2.imencode(".png", stored)[1].tobytes()
+    stream = io.BytesIO()
+    Image.fromarray(pixels).save(stream, format, quality=90)
+    return stream.getvalue()
+
+
+def decode(encoded: bytes) -> Array:
+    """The inverse of `encode`, with the channels as stored."""
+    return np.asarray(Image.open(io.BytesIO(encoded)))
+
+
+def grey(rgb: Array) -> Array:
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+
+
+def size_wh(pixels: Array) -> tuple[int, int]:
+    return pixels.shape[1], pixels.shape[0]
+
+
+def scaled_wh(wh: tuple[float, float], scale: float) -> tuple[int, int]:
+    return max(1, round(wh[0] * scale)), max(1, round(wh[1] * scale))
+
+
+def resize(pixels: Array, wh: tuple[int, int]) -> Array:
+    shrinking = wh[0] <= pixels.shape[1] and wh[1] <= pixels.shape[0]
+    return cv2.resize(pixels, wh, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def shrink_to(pixels: Array, longest_side: int) -> Array:
+    wh = size_wh(pixels)
+    return resize(pixels, scaled_wh(wh, min(1.0, longest_side / max(wh))))

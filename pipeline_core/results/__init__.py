@@ -1,1 +1,0 @@
-"""Alignments of many files, as lines, pictures, a survey and a page."""

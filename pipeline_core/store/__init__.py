@@ -1,0 +1,1 @@
+"""What a project keeps on disk. Each format has a version."""
