@@ -141,6 +141,7 @@ homonav:
     stable_warp: 0.2
     surroundings: 0.5
     several: true
+    bend: 0.02
 
 pairs:
   method: fit
@@ -327,6 +328,7 @@ profiles:
         no_target: 0
         stable_warp: 0.3
         several: false
+        bend: 0
     pairs:
       method: regressor
       backbone: vgg16.tv_in1k

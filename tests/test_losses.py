@@ -4,9 +4,9 @@ import math
 
 import pytest
 import torch
+from pipeline_core.learn.homonav.dense import DenseNet
 
 from pipeline_core.learn.common.muon import orthogonalised
-from pipeline_core.learn.homonav.dense import DenseNet
 from pipeline_core.learn.keypoints import losses
 from pipeline_core.learn.keypoints.network import moments
 

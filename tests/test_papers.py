@@ -194,7 +194,7 @@ def test_the_grid_head_learns_in_wide_views_and_is_fine_tuned_for_each_target(
         steps=60,
         steps_for_targets=None,
         input_width=128,
-        views=PAPER.homonav.views,
+        views=PAPER.views.painting,
         fine_tuning=changed(params.homonav.fine_tuning, steps=2),
     )
     rows = map(sets, ("backgrounds", "roads", "validation_scenes"))

@@ -10,8 +10,8 @@ from pipeline_core.engine.texture.refine import TextureRefiner
 from pipeline_core.errors import FormatError
 from pipeline_core.files import fingerprint
 from pipeline_core.geometry.plane import homography_between, project
-from pipeline_core.learn.homonav.real_views import RealViews
-from pipeline_core.learn.homonav.views import Grounds, ViewSynthesizer
+from pipeline_core.learn.views.painting import Grounds, ViewSynthesizer
+from pipeline_core.learn.views.real_views import RealViews
 from pipeline_core.media.images import encode, grey
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store import shards
@@ -97,7 +97,7 @@ def test_a_damaged_or_newer_shard_is_refused_by_name(sets, tmp_path):
 
 @pytest.mark.parametrize("is_harvested", [False, True])
 def test_a_views_labels_name_the_point_that_each_cell_shows(params, astronaut, is_harvested):
-    views = params.homonav.views.model_copy(update={"size": (0.8, 1.2), "occlusion": 0})
+    views = params.views.painting.model_copy(update={"size": (0.8, 1.2), "occlusion": 0})
     grounds = np.full((1, 256, 256, 3), 128, np.uint8)
     homonav = params.homonav.model_copy(update={"views": views, "input_side": 160})
     synthesizer = ViewSynthesizer(

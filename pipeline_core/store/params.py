@@ -159,6 +159,7 @@ class Views(Poses):
     stable_warp: Share
     surroundings: Share
     several: bool
+    bend: Annotated[float, Field(ge=0, le=0.2)]
 
 
 class Grid(Strict):

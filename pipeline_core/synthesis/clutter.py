@@ -54,7 +54,7 @@ def decoy(picture: Array) -> Pyramid:
     return Pyramid(np.ascontiguousarray(recoloured if is_colourful else 255 - mirrored))
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _photo(path: Path) -> Pyramid:
     return Pyramid(shrink_to(read_rgb(path), 1024))
 

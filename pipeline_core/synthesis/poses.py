@@ -42,13 +42,13 @@ def dashcam_poses(
     seen = (aspect * log_uniform(rng, 1, 4, count)).clip(
         np.minimum(aspect, 0.3), np.maximum(aspect, 2.2)
     )
-    lean, slant = (_stretch(np.ones(count), np.ones(count)) for _ in range(2))
+    lean, slant = (stretches(np.ones(count), np.ones(count)) for _ in range(2))
     lean[:, 2, 1] = -rng.uniform(0.1, 0.8, count)
     slant[:, 0, 1] = rng.triangular(-1.8, 0, 1.8, count)
     size_px = fitting_size(size_px, seen) / (1 + slant[:, 0, 1] ** 2) ** 0.15
-    place = _stretch(size_px, size_px)
+    place = stretches(size_px, size_px)
     place[:, :2, 2] = centre_xy
-    proportions = _stretch(np.sqrt(seen), 1 / np.sqrt(seen))
+    proportions = stretches(np.sqrt(seen), 1 / np.sqrt(seen))
     return place @ turn(rng.normal(0, 0.08, count)) @ slant @ proportions @ lean @ shift(-0.5, -0.5)
 
 
@@ -79,22 +79,22 @@ def _compose(
     keystone: float,
 ) -> Array:
     count = len(aspect)
-    lean = _stretch(np.ones(count), np.ones(count))
+    lean = stretches(np.ones(count), np.ones(count))
     lean[:, 2, :2] = rng.uniform(-keystone, keystone, (count, 2))
     axis = turn(rng.uniform(0, np.pi, count))
-    tilt = axis @ _stretch(squash, np.ones(count)) @ axis.transpose(0, 2, 1)
-    place = _stretch(size_px, size_px)
+    tilt = axis @ stretches(squash, np.ones(count)) @ axis.transpose(0, 2, 1)
+    place = stretches(size_px, size_px)
     place[:, :2, 2] = centre_xy
     # Leaning before the stretch keeps the horizon clear of a long target's far end.
-    proportions = _stretch(np.sqrt(aspect), 1 / np.sqrt(aspect))
+    proportions = stretches(np.sqrt(aspect), 1 / np.sqrt(aspect))
     return place @ turn(roll) @ tilt @ proportions @ lean @ shift(-0.5, -0.5)
 
 
-def _stretch(x: Array, y: Array) -> Array:
+def stretches(x: Array, y: Array) -> Array:
     return np.stack([x, y, np.ones_like(x)], axis=1)[:, :, None] * np.eye(3)
 
 
 def turn(angle: Array) -> Array:
-    turn = _stretch(np.cos(angle), np.cos(angle))
+    turn = stretches(np.cos(angle), np.cos(angle))
     turn[:, 1, 0], turn[:, 0, 1] = np.sin(angle), -np.sin(angle)
     return turn

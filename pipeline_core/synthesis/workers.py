@@ -19,17 +19,18 @@ from pipeline_core.errors import ProjectError
 from pipeline_core.store.params import Compute
 
 Job = TypeVar("Job")
-Submit = Callable[[Any], "Future[bytes]"]
-_adopted: list[Callable[[Any], bytes]] = []
+Result = TypeVar("Result")
+Submit = Callable[[Any], "Future[Any]"]
+_adopted: list[Callable[[Any], Any]] = []
 
 
 def map_on_workers(
-    work: Callable[[Job], bytes], jobs: Iterable[Job], compute: Compute
-) -> Iterator[bytes]:
+    work: Callable[[Job], Result], jobs: Iterable[Job], compute: Compute
+) -> Iterator[Result]:
     """Only a few results wait at a time, so memory does not grow with the number of jobs."""
     pool = _ray_pool if compute.ray_address else _process_pool
     with pool(work, compute) as (submit, workers):
-        waiting: deque[Future[bytes]] = deque()
+        waiting: deque[Future[Result]] = deque()
         for job in jobs:
             waiting.append(submit(job))
             if len(waiting) > 2 * workers:
@@ -38,7 +39,7 @@ def map_on_workers(
 
 
 @contextmanager
-def _process_pool(work: Callable[[Any], bytes], compute: Compute) -> Iterator[tuple[Submit, int]]:
+def _process_pool(work: Callable[[Any], Any], compute: Compute) -> Iterator[tuple[Submit, int]]:
     workers = compute.workers or cv2.getNumberOfCPUs()
     # Before the fork: OpenCV's threads do not survive it.
     cv2.setNumThreads(1)
@@ -46,7 +47,7 @@ def _process_pool(work: Callable[[Any], bytes], compute: Compute) -> Iterator[tu
         yield (lambda job: pool.submit(_do, job)), workers
 
 
-def _adopt(work: Callable[[Any], bytes]) -> None:
+def _adopt(work: Callable[[Any], Any]) -> None:
     """The function and its targets travel to each worker once, not with each job."""
     cv2.setNumThreads(1)
     _adopted.append(work)
@@ -60,12 +61,12 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _do(job: Any) -> bytes:
+def _do(job: Any) -> Any:
     return _adopted[0](job)
 
 
 @contextmanager
-def _ray_pool(work: Callable[[Any], bytes], compute: Compute) -> Iterator[tuple[Submit, int]]:
+def _ray_pool(work: Callable[[Any], Any], compute: Compute) -> Iterator[tuple[Submit, int]]:
     if find_spec("ray") is None:
         raise ProjectError("compute.ray_address is set. Install Planemark with its [ray] extra.")
     with _private_ray(compute.ray_address == "local"):

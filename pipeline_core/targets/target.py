@@ -21,6 +21,8 @@ from pipeline_core.media.images import decode
 
 Kind = Literal["photo", "shape"]
 FORMAT = 1
+# The side of the cells that networks describe, in pixels.
+STRIDE = 8
 # What `Target.sprite` shows beyond the box on each side, as a share of the box.
 SPRITE_MARGIN = 0.125
 FOCUS_FILL = 0.72
@@ -72,8 +74,7 @@ class Target:
 
     @property
     def focus_aspect(self) -> float:
-        """As the second pass sees it. A thin shape is widened, or its strokes would vanish."""
-        return self.aspect**0.4 if self.kind == "shape" else self.aspect
+        return float(focus_aspect(np.asarray(self.aspect), self.kind == "shape"))
 
     @cached_property
     def corners_xy(self) -> Array:
@@ -100,6 +101,11 @@ def unit_from_sprite(wh: tuple[int, int]) -> Array:
     """From the pixels of a sprite of this size to the square in which the box runs from 0 to 1."""
     edges_xy = box_corners(-0.5, -0.5, wh[0] - 0.5, wh[1] - 0.5)
     return homography_between(edges_xy, UNIT_CORNERS * (1 + 2 * SPRITE_MARGIN) - SPRITE_MARGIN)
+
+
+def focus_aspect(aspect: Array, is_shape: Array | bool) -> Array:
+    """As a second pass sees a target. A thin shape is widened, or its strokes would vanish."""
+    return np.where(is_shape, aspect**0.4, aspect)
 
 
 def focus_size(aspect: Array) -> Array:

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from pipeline_core.errors import ParamsError
 
@@ -38,6 +40,20 @@ def _pick(wanted: str) -> torch.device:
     if not present[wanted]:
         raise ParamsError(f"params.yaml: compute.device is {wanted}, and there is none. Use auto.")
     return torch.device(wanted)
+
+
+def on_device(
+    values: ArrayLike, device: torch.device, dtype: torch.dtype = torch.float32
+) -> torch.Tensor:
+    """Cast on the host, since MPS has no float64, and sent without waiting for a busy GPU."""
+    on_host = torch.as_tensor(np.ascontiguousarray(values)).to(dtype)
+    return on_host.to(device, non_blocking=device.type == "cuda")
+
+
+def as_column(values: ArrayLike, device: torch.device) -> torch.Tensor:
+    """(N,) or (N, C) as (N, C, 1, 1): a number for each picture of a batch."""
+    tensor = on_device(values, device)
+    return tensor.view(len(tensor), -1, 1, 1)
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:

@@ -98,6 +98,7 @@ def fit(
     """Train in place. A step's batch depends on the seed and its number alone, so a run that
     resumes from its checkpoint ends as an unbroken one would."""
     keep_freed_memory()
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True
     network.to(session.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = Muon(network, schedule)
     plateau = _Plateau(schedule.patience).to(session.device)
@@ -133,7 +134,7 @@ def fit(
         optimizer.zero_grad()
         total.backward()
         if schedule.optimizer == "muon":
-            nn.utils.clip_grad_norm_(network.parameters(), 5.0, foreach=True)
+            nn.utils.clip_grad_norm_(network.parameters(), 5.0)
         optimizer.step()
 
         is_last = plateau.add(total.detach(), step) or step == schedule.steps

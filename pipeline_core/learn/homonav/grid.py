@@ -9,7 +9,7 @@ from torch.nn import functional
 from pipeline_core.engine.locate.cells import KEYPOINTS_XY
 from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.devices import mixed_precision
-from pipeline_core.learn.homonav.views import Batch
+from pipeline_core.learn.views.painting import Batch
 from pipeline_core.store.params import HomoNav
 
 K = len(KEYPOINTS_XY)

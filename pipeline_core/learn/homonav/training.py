@@ -17,8 +17,8 @@ from pipeline_core.learn.common.onnx_files import in_torch
 from pipeline_core.learn.common.weights import Start
 from pipeline_core.learn.homonav.dense import DenseNet
 from pipeline_core.learn.homonav.grid import GridNet
-from pipeline_core.learn.homonav.real_views import RealViews
-from pipeline_core.learn.homonav.views import Grounds, ViewSynthesizer
+from pipeline_core.learn.views.painting import Grounds, ViewSynthesizer
+from pipeline_core.learn.views.real_views import RealViews
 from pipeline_core.media.images import size_wh
 from pipeline_core.store.bundle import InputSides
 from pipeline_core.store.harvests import Harvested

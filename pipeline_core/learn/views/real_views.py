@@ -8,9 +8,9 @@ import torch
 
 from pipeline_core.engine.locate.votes import STRIDE
 from pipeline_core.geometry.plane import UNIT_CORNERS, Array, extent, from_affine, project, shift
-from pipeline_core.learn.homonav.layout import SHAPE_SIZES
-from pipeline_core.learn.homonav.lighting import relight
-from pipeline_core.learn.homonav.views import Batch, Placed
+from pipeline_core.learn.views.layout import SHAPE_SIZES
+from pipeline_core.learn.views.lighting import relight
+from pipeline_core.learn.views.painting import Batch, Placed
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.harvests import Harvested
 from pipeline_core.synthesis.poses import log_uniform

@@ -18,7 +18,8 @@ from pipeline_core.synthesis.poses import (
     stable_poses,
     wild_poses,
 )
-from pipeline_core.targets.target import FOCUS_FILL, SHAPE_FOCUS, Target, focus_size
+from pipeline_core.synthesis.stock import Sprite
+from pipeline_core.targets.target import FOCUS_FILL, SHAPE_FOCUS, focus_aspect, focus_size
 
 # A target up to this share of the view fits in a quarter.
 SMALL = 0.42
@@ -30,11 +31,12 @@ SHAPE_SIZES = (0.17, 0.48)
 
 @dataclass(frozen=True)
 class Layout:
-    """One row for each quarter of each view. A view shows photos or shapes, never both."""
+    """One row for each quarter of each view. A view shows photos or shapes, and shapes come first."""
 
     target: Array
     is_shape: Array
     is_stable: Array
+    is_ahead: Array  # As a dashcam sees it.
     present: Array
     size_px: Array
     frame_from_unit: Array
@@ -43,20 +45,19 @@ class Layout:
 
 class Layouts:
     def __init__(
-        self, targets: Sequence[Target], wh: tuple[int, int], views: Views, shares: Array | None
+        self, sprites: Sequence[Sprite], wh: tuple[int, int], views: Views, shares: Array | None
     ) -> None:
         """`shares` says how often each target is shown."""
         self.wh, self.views = wh, views
-        self.shares = np.ones(len(targets)) if shares is None else shares
-        self.aspect = np.array([target.aspect for target in targets])
-        self.focus_aspect = np.array([target.focus_aspect for target in targets])
-        self.is_shape = np.array([target.kind == "shape" for target in targets])
+        self.shares = np.ones(len(sprites)) if shares is None else shares
+        self.aspect = np.array([sprite.aspect for sprite in sprites])
+        self.is_shape = np.array([sprite.is_shape for sprite in sprites])
 
     def draw(self, rng: np.random.Generator, count: int) -> Layout:
         views, quarters = self.views, 4 * count
         view_of = np.arange(quarters) // 4
         shape_share = self.shares[self.is_shape].sum() / self.shares.sum()
-        is_shape = (rng.random(count) < shape_share)[view_of]
+        is_shape = view_of < int(count * shape_share + rng.random())
         stable = (rng.random(count) < views.stable_warp)[view_of]
         low, high = np.clip(views.size, *SHAPE_SIZES)
         sizes = log_uniform(rng, low, high, count), log_uniform(rng, *views.size, count)
@@ -75,23 +76,33 @@ class Layouts:
         reach[is_shape] /= 2
         centre = np.where(alone[:, None], np.tile(QUARTER_CENTRES, (count, 1)), 0.5)
         centre_xy = self.wh * (centre + reach * rng.uniform(-1, 1, (quarters, 2)))
-        aspect, focus_aspect = self.aspect[target], self.focus_aspect[target]
-        focused_px = self.wh[1] * focus_size(focus_aspect) * rng.uniform(0.8, 1.25, quarters)
+        aspect = self.aspect[target]
+        focused = focus_aspect(aspect, is_shape)
+        focused_px = self.wh[1] * focus_size(focused) * rng.uniform(0.8, 1.25, quarters)
         focused_px[is_shape] *= SHAPE_FOCUS
         size_px = self.wh[1] * size
         fitted_px = np.where(is_shape, fitting_size(size_px, aspect), size_px)
-        from_car = is_shape & (rng.random(quarters) < views.dashcam)
+        from_car = is_shape & ~stable & (rng.random(quarters) < views.dashcam)
         frame_from_unit = np.select(
             [stable[:, None, None], from_car[:, None, None]],
             [
-                stable_poses(rng, centre_xy, focused_px, focus_aspect, views, 1 + 0.6 * is_shape),
+                stable_poses(rng, centre_xy, focused_px, focused, views, 1 + 0.6 * is_shape),
                 dashcam_poses(rng, centre_xy, size_px, aspect),
             ],
             wild_poses(rng, centre_xy, fitted_px, aspect, views),
         )
         size_px = np.select([stable, from_car], [focused_px, size_px], fitted_px)[owner]
         present = (rng.random(count) >= views.no_target)[view_of]
-        return Layout(target, is_shape, stable, present, size_px, frame_from_unit[owner], owner)
+        return Layout(
+            target,
+            is_shape,
+            stable,
+            from_car[owner],
+            present,
+            size_px,
+            frame_from_unit[owner],
+            owner,
+        )
 
     def _targets(self, rng: np.random.Generator, is_shape: Array) -> Array:
         target = np.zeros(len(is_shape), int)

@@ -1,0 +1,1 @@
+"""The encoder, which describes the cells of photos and references alike."""

@@ -1,0 +1,41 @@
+"""pretraining/params.yaml, parsed into frozen models. docs/model.md says what each key does."""
+
+from pathlib import Path
+
+from pipeline_core.media.typed_files import Strict, read_yaml, validate
+from pipeline_core.store.params import Compute, Count, NetworkSide, Tuning, Views
+
+
+class Sources(Strict):
+    """Patterns, from the pretraining's folder."""
+
+    photos: tuple[str, ...]
+    cutouts: tuple[str, ...]
+    fonts: tuple[str, ...]
+    most_cutouts: Count
+
+
+class EncoderPretraining(Tuning):
+    pictures: Count
+    drawings: Count
+    grounds: Count
+    input_side: NetworkSide
+    views: Views
+
+
+class Calibrating(Strict):
+    targets: Count
+    scenes: Count
+
+
+class PretrainingParams(Strict):
+    name: str
+    seed: int
+    compute: Compute
+    sources: Sources
+    encoder: EncoderPretraining
+    calibration: Calibrating
+
+
+def load_pretraining_params(path: Path) -> PretrainingParams:
+    return validate(PretrainingParams, read_yaml(path), path)

@@ -1,0 +1,53 @@
+# The pretraining of the shipped model. docs/model.md says what each key does.
+name: planemark-pretraining
+seed: 0
+
+compute:
+  device: auto
+  workers: null
+  checkpoint_seconds: 60
+  ray_address: null
+
+sources:
+  photos:
+    - ../backgrounds/*.jpg
+    - packages/usr/share/backgrounds/**/*.jpg
+    - packages/usr/share/wallpapers/*/contents/images/*.jpg
+  cutouts:
+    - packages/usr/share/tuxpaint/stamps/**/*.png
+    - packages/usr/share/openclipart/png/**/*.png
+  fonts:
+    - packages/usr/share/fonts/**/*.[ot]tf
+  most_cutouts: 4500
+
+encoder:
+  pictures: 28000
+  drawings: 8000
+  grounds: 6000
+  input_side: 160
+  steps: 30000
+  batch_size: 192
+  learning_rate: 0.004
+  warmup_share: 0.01
+  weight_decay: 0.03
+  optimizer: muon
+  decay: linear
+  patience: null
+  backbone_rate_share: 1
+  stem_share: 1
+  views:
+    size: [0.165, 1.0]
+    least_squash: 0.38
+    keystone: 0.3
+    occlusion: 0.35
+    dashcam: 0.4
+    wear: 0.55
+    no_target: 0.02
+    stable_warp: 0.05
+    surroundings: 0.6
+    several: true
+    bend: 0.03
+
+calibration:
+  targets: 40
+  scenes: 300
