@@ -2,11 +2,23 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: install repro test test-ops test-install lint bench
+.PHONY: install repro pretrain test test-ops test-install lint bench
 
 repro: $(VENV)/installed
 	@test -e .git || $(VENV)/bin/dvc config --local core.no_scm true
 	$(VENV)/bin/dvc repro
+
+pretrain: $(VENV)/installed pretraining/packages
+	cd pretraining && dvc repro
+	rm -rf pipeline_core/pretrained
+	cp -R pretraining/models/shipped pipeline_core/pretrained
+
+# Openly licensed pictures and fonts from Debian 12. They are unpacked here, not installed.
+pretraining/packages: pretraining/packages.txt
+	rm -rf $@ $@.partial && mkdir $@.partial
+	cd $@.partial && xargs apt-get download < ../packages.txt
+	for package in $@.partial/*.deb; do dpkg-deb --extract $$package $@.partial && rm $$package; done
+	mv $@.partial $@
 
 test: $(VENV)/installed
 	$(VENV)/bin/pytest -m "not ops and not install"

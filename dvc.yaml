@@ -10,17 +10,23 @@ stages:
       - ${code}/linked:
           cache: false
 
+  # Fingerprints each stage's own share of that source.
+  hash_code:
+    cmd: planemark hash-code
+    deps:
+      - ${code}/linked
+      - ${code}/core
+      - ${code}/stages
+    outs:
+      - ${code}/of:
+          cache: false
+
   render:
     cmd: planemark stage render ${profile}
     params: [render]
     deps:
       - targets
-      - ${code}/linked
-      - ${code}/tasks/render.py
-      - ${code}/pipeline_core/geometry/plane.py
-      - ${code}/pipeline_core/media/images.py
-      - ${code}/pipeline_core/media/pyramid.py
-      - ${code}/pipeline_core/targets
+      - ${code}/of/render
     outs: [data/references]
 
   synthesize:
@@ -29,14 +35,7 @@ stages:
     deps:
       - data/references
       - ${backgrounds}
-      - ${code}/tasks/synthesize.py
-      - ${code}/pipeline_core/store/params.py
-      - ${code}/pipeline_core/geometry/plane.py
-      - ${code}/pipeline_core/media/images.py
-      - ${code}/pipeline_core/media/pyramid.py
-      - ${code}/pipeline_core/store/shards.py
-      - ${code}/pipeline_core/synthesis
-      - ${code}/pipeline_core/targets
+      - ${code}/of/synthesize
     outs:
       - data/shards/backgrounds
       - data/shards/roads
@@ -52,7 +51,6 @@ stages:
     params:
       - seed
       - processes
-      - warm_start
       - backbone_folder
       - keypoints_stage1
       - profiles.${profile}.keypoints_stage1
@@ -60,63 +58,31 @@ stages:
       - data/references
       - data/shards/keypoints_stage1
       - data/shards/keypoints_validation
-      - ${code}/tasks/keypoints_stage1.py
-      - ${code}/tasks/training.py
-      - ${code}/pipeline_core/store/params.py
-      - ${code}/pipeline_core/store/shards.py
-      - ${code}/pipeline_core/synthesis/poses.py
-      - ${code}/pipeline_core/geometry/plane.py
-      - ${code}/pipeline_core/media/images.py
-      - ${code}/pipeline_core/media/pyramid.py
-      - ${code}/pipeline_core/targets
-      - ${code}/pipeline_core/learn/common
-      - ${code}/pipeline_core/learn/keypoints
+      - ${code}/of/keypoints_stage1
     outs: [models/keypoints_stage1]
 
   keypoints_stage2:
     cmd: planemark stage keypoints_stage2 ${profile}
-    params: [seed, processes, warm_start, keypoints_stage2, "profiles.${profile}.keypoints_stage2"]
+    params: [seed, processes, keypoints_stage2, "profiles.${profile}.keypoints_stage2"]
     deps:
       - data/references
       - data/shards/keypoints_stage2
       - data/shards/keypoints_validation
       - models/keypoints_stage1
-      - ${code}/tasks/keypoints_stage2.py
-      - ${code}/tasks/training.py
-      - ${code}/pipeline_core/store/params.py
-      - ${code}/pipeline_core/store/shards.py
-      - ${code}/pipeline_core/synthesis/poses.py
-      - ${code}/pipeline_core/geometry/plane.py
-      - ${code}/pipeline_core/media/images.py
-      - ${code}/pipeline_core/media/pyramid.py
-      - ${code}/pipeline_core/targets
-      - ${code}/pipeline_core/learn/common
-      - ${code}/pipeline_core/learn/keypoints
+      - ${code}/of/keypoints_stage2
     outs: [models/keypoints_stage2]
 
   homonav:
     cmd: planemark stage homonav ${profile}
-    params: [seed, processes, warm_start, backbone_folder, homonav, "profiles.${profile}.homonav"]
+    params: [seed, processes, backgrounds, backbone_folder, homonav, "profiles.${profile}.homonav"]
     deps:
       - data/references
       - data/shards/backgrounds
       - data/shards/roads
       - data/shards/validation_scenes
       - harvest
-      - ${code}/tasks/homonav.py
-      - ${code}/tasks/training.py
-      - ${code}/pipeline_core/store/harvests.py
-      - ${code}/pipeline_core/store/shards.py
-      - ${code}/pipeline_core/geometry/plane.py
-      - ${code}/pipeline_core/media/images.py
-      - ${code}/pipeline_core/media/pyramid.py
-      - ${code}/pipeline_core/store/params.py
-      - ${code}/pipeline_core/targets
-      - ${code}/pipeline_core/synthesis
-      - ${code}/pipeline_core/engine/locate/cells.py
-      - ${code}/pipeline_core/engine/locate/votes.py
-      - ${code}/pipeline_core/learn/common
-      - ${code}/pipeline_core/learn/homonav
+      - ${backgrounds}
+      - ${code}/of/homonav
     outs: [models/homonav]
 
   pairs:
@@ -124,46 +90,36 @@ stages:
     params: [seed, processes, backbone_folder, pair_photos, pairs, "profiles.${profile}.pairs"]
     deps:
       - ${pair_photos}
-      - ${code}/linked
-      - ${code}/tasks/pairs.py
-      - ${code}/tasks/training.py
-      - ${code}/pipeline_core/geometry/plane.py
-      - ${code}/pipeline_core/store/manifest.py
-      - ${code}/pipeline_core/store/params.py
-      - ${code}/pipeline_core/synthesis/clutter.py
-      - ${code}/pipeline_core/synthesis/poses.py
-      - ${code}/pipeline_core/media/images.py
-      - ${code}/pipeline_core/media/pyramid.py
-      - ${code}/pipeline_core/engine/match
-      - ${code}/pipeline_core/learn/common
-      - ${code}/pipeline_core/learn/pairs
+      - ${code}/of/pairs
     outs: [models/pairs]
 
   bundle:
     cmd: planemark stage bundle ${profile}
-    params: [bundle]
     deps:
       - data/references
       - data/shards/validation_scenes
       - models/homonav
       - models/keypoints_stage2
-      - ${code}/tasks/bundle.py
-      - ${code}/pipeline_core
+      - ${code}/of/bundle
     outs: [models/bundle]
 
   evaluate:
     cmd: planemark stage evaluate ${profile}
-    params: [evaluate]
+    params:
+      - evaluate
+      - retraining.scenes_per_target
+      - retraining.noise_sigmas
+      - retraining.tolerance
     deps:
       - models/bundle
       - models/pairs
       - labelled
       - data/shards/keypoints_test
       - data/shards/test_scenes
-      - ${code}/tasks/evaluate.py
-      - ${code}/pipeline_core
+      - ${code}/of/evaluate
     outs:
       - reports/report.html
+      - reports/gate.json
       - reports/error_curves.csv
       - reports/homonav_curves.csv
     metrics: [reports/metrics.json, reports/times.json]

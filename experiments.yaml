@@ -43,7 +43,7 @@ homonav:
     pooled: {homonav.head: grid, homonav.grid.neck: pooled}
     neighbours-4: {homonav.head: grid, homonav.grid.neighbourhood: 4}
     fine-tuned: {homonav.head: grid, homonav.fine_tuning.steps: 500}
-    dense: {homonav.head: dense}
+    encoder: {homonav.head: encoder}
   columns:
     Pass 1 error: homonav.pass1_error
     Pass 2 error: homonav.pass2_error

@@ -1,4 +1,5 @@
 # Every tunable of the pipeline. docs/params.md says what each one does.
+format: 2
 name: planemark            # of the MLflow experiment and the registered model
 profile: quick
 seed: 0
@@ -7,13 +8,7 @@ pair_photos: backgrounds   # a folder of any photos, for the pair regressor
 backbone_folder: null      # a folder of NAME.safetensors, instead of the Hugging Face hub
 processes: 1               # above 1, training runs under torchrun
 
-warm_start:
-  weights: ''              # set by `planemark run` when targets change; empty trains afresh
-  steps_share: 0.12
-  rate_share: 0.3
-  new_share: 0.3
-
-# How the work is done, not what comes of it: a change in these two reruns nothing.
+# How the work is done, not what comes of it: a change in these two trains nothing again.
 compute:
   device: auto
   workers: null
@@ -24,6 +19,7 @@ retraining:
   side_by_side: null
   retries: 2
   retry_seconds: 10
+  scenes_per_target: 24
   noise_sigmas: 2.5
   tolerance: 0.03
   commit: false
@@ -46,7 +42,7 @@ synthesize:
     elastic_share: 0
     worn_share: 0.1
   scenes:
-    size: [0.15, 0.7]
+    size: [0.07, 0.7]
     least_squash: 0.5
     keystone: 0.25
     occlusion: 0.4
@@ -108,8 +104,7 @@ keypoints_stage2:
     reprojection: 0.4
 
 homonav:
-  head: dense
-  lattice: 6
+  head: encoder
   input_width: null
   steps_for_targets: 8
   harvest_share: 0.3
@@ -120,6 +115,10 @@ homonav:
   optimizer: muon
   decay: linear
   patience: null
+  encoder:
+    rate_share: 0.1
+    made_up_share: 0.25
+    made_up: 400
   grid:
     neck: straight
     neighbourhood: 8
@@ -158,9 +157,6 @@ pairs:
   optimizer: muon
   decay: linear
   patience: null
-
-bundle:
-  search_sides: [384, 192, 768]
 
 evaluate:
   worst_cases: 8
@@ -224,7 +220,7 @@ profiles:
       backbone: mobilenetv4_conv_small.e2400_r224_in1k
       input_side: 160
       width: 96
-      steps: 2400
+      steps: 400
       batch_size: 16
       learning_rate: 0.005
     pairs:

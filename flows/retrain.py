@@ -31,7 +31,7 @@ from tasks.harvest import harvest_dropped
 from tasks.history import FLOW_RUN, History
 from tasks.lifetime import FLOW_PID
 from tasks.promotion import promote_if_no_worse
-from tasks.warm_start import declare_start
+from tasks.upgrade import upgrade_project
 
 # A stage keeps the threads that it starts with, so sharing few cores would slow the longest one.
 CORES_PER_STAGE = 4
@@ -48,12 +48,12 @@ def retrain(folder: str = ".") -> str:
         if params.retraining.commit:
             _step("update", sharing.update_checkout, params)(project)
             params = load_params(project.params)
+        if changed := upgrade_project(project):
+            say(f"Brought {', '.join(changed)} up to date with this release.")
         graph = read_graph(project)
         if is_shared := has_remote(project):
             _step("pull", sharing.pull, params)(project)
         _step("harvest", harvest_dropped, params)(project)
-        if start := _step("warm start", declare_start, params)(project, params):
-            say(f"Targets have changed: training starts from the champion's weights ({start}).")
         stages = _run_stages(project, params, graph)
         decision = _step("promote", promote_if_no_worse, params)(project, params)
         outcome = f"{'Promoted' if decision.promote else 'Not promoted'}: {decision.reason}."

@@ -29,9 +29,10 @@ def push(project: Project) -> None:
 
 
 def commit_and_push(project: Project, message: str) -> None:
-    """params.yaml goes too, since dvc.lock holds only for the params that made it."""
+    """dvc.lock holds only for the graph and params that made it, so they go too."""
     paths = [
         "dvc.lock",
+        "dvc.yaml",
         "params.yaml",
         *(p for p in _pointers(project) if p.startswith(("models/", "harvest/"))),
     ]

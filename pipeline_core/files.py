@@ -17,10 +17,13 @@ RESULTS_MARK = ".planemark-results"
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write, which replaces `path` if the block ends without an error."""
+def whole_file(path: Path, writer: str = "") -> Iterator[Path]:
+    """Yield a path to write, which replaces `path` if the block ends without an error.
+
+    Writers that may meet at one path each give a name of their own.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}{writer}.partial")
     try:
         yield partial
         partial.replace(path)

@@ -30,10 +30,12 @@ for command in (
     project_commands.schedule,
     project_commands.promote,
     project_commands.ui,
+    project_commands.upgrade,
     project_commands.link_code,
 ):
     app.command()(command)
-app.command(hidden=True)(project_commands.stage)
+for command in (project_commands.stage, project_commands.hash_code):
+    app.command(hidden=True)(command)
 
 
 def main() -> None:

@@ -1,20 +1,18 @@
 """Which model a command uses."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline_core.console import say
+from pipeline_core.apps.opening import joined, open_project, say_if_passed_over
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.errors import ProjectError
 from pipeline_core.media.typed_files import validate
-from pipeline_core.store.bundle import Bundle, read_bundle
-from pipeline_core.store.manifest import MANIFEST
+from pipeline_core.store.bundle import read_bundle
 from pipeline_core.store.project import Project
-from pipeline_core.targets.render import Source, render_targets
-from pipeline_core.targets.sources import Notes, read_sources
-from pipeline_core.targets.target import of_kind
+from pipeline_core.targets.render import render_targets
+from pipeline_core.targets.sources import Notes
+from pipeline_core.targets.target import Target
 
 if TYPE_CHECKING:
     from pipeline_core.targets.labelled import LabelledSet
@@ -34,7 +32,8 @@ def open_aligner(
     if model:
         return _named(model, [], threads)
     project = Project.here(" Or give --model DIR or --reference FILE.")
-    return _with_unlearnt(_current(project), read_sources(project.targets), threads)
+    say_if_passed_over(project)
+    return open_project(project, threads)
 
 
 def aligner_for_visits(
@@ -47,16 +46,17 @@ def aligner_for_visits(
 
 
 def aligner_for_set(labelled: "LabelledSet", model: str | None, threads: int | None) -> Aligner:
-    """Outside a project, and with no model named, all of the set's targets are unlearnt."""
+    """Outside a project, and with no model named, the shipped model seeks the set's targets."""
+    targets = render_targets(labelled.sources)
     if model:
-        return _named(model, labelled.sources, threads)
+        return _named(model, targets, threads)
     project = Project.find()
-    return _with_unlearnt(_current(project) if project else None, labelled.sources, threads)
+    return open_project(project, threads, targets) if project else Aligner(targets, None, threads)
 
 
-def _named(model: str, sources: Sequence[Source], threads: int | None) -> Aligner:
+def _named(model: str, more: Sequence[Target], threads: int | None) -> Aligner:
     if Path(model).exists() or not (model.isdecimal() or model.startswith("@")):
-        return _with_unlearnt(read_bundle(Path(model)), sources, threads)
+        return _of_bundle(Path(model), more, threads)
     from tasks.environment import prepare_for_training
 
     prepare_for_training()
@@ -67,37 +67,9 @@ def _named(model: str, sources: Sequence[Source], threads: int | None) -> Aligne
     project = Project.here()
     registry = Registry(History(project, load_params(project.params).name))
     with registry.downloaded(registry.get(model)) as folder:
-        return _with_unlearnt(read_bundle(folder), sources, threads)
+        return _of_bundle(folder, more, threads)
 
 
-def _current(project: Project) -> Bundle | None:
-    present = [folder for folder in (project.champion, project.bundle) if folder.exists()]
-    if len({(f / MANIFEST).read_bytes() for f in present if (f / MANIFEST).exists()}) > 1:
-        say(
-            "Using models/champion. Another bundle is waiting in models/bundle: "
-            "`planemark run` judges it, and `planemark promote` overrides."
-        )
-    return read_bundle(present[0]) if present else None
-
-
-def _with_unlearnt(
-    bundle: Bundle | None, sources: Sequence[Source], threads: int | None
-) -> Aligner:
-    learnt = {target.identity for target in bundle.targets} if bundle else set()
-    current = {source.identity: source for source in sources}
-    unlearnt = render_targets(source for key, source in current.items() if key not in learnt)
-    if bundle:
-        # Regions are nothing that a network learns, so the project's own hold at once.
-        targets = [
-            replace(t, regions=current[t.identity].polygons or t.regions)
-            if t.identity in current
-            else t
-            for t in bundle.targets
-        ]
-        bundle = replace(bundle, targets=targets)
-    if shapes := [target.name for target in of_kind(unlearnt, "shape")]:
-        say(f"Shapes are found only after `planemark run` has learnt them: {', '.join(shapes)}.")
-    if names := [target.name for target in of_kind(unlearnt, "photo")]:
-        listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
-        say(f"No model has learnt {listed}: using SIFT, which is slower, until `planemark run`.")
-    return Aligner(bundle, unlearnt, threads)
+def _of_bundle(folder: Path, more: Sequence[Target], threads: int | None) -> Aligner:
+    bundle = read_bundle(folder)
+    return Aligner(joined(bundle.targets, more), bundle.model, threads, bundle.cache)

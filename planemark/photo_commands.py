@@ -12,7 +12,7 @@ from planemark.project_commands import Box
 Model = Annotated[
     str | None, Option(metavar="DIR|VERSION", help="A model's folder, or its registry version.")
 ]
-Reference = Annotated[Path | None, Option(help="Look for this picture, untrained.")]
+Reference = Annotated[Path | None, Option(help="Look for this picture alone.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Threads = Annotated[int | None, Option(min=1, help="Instead of all cores.")]
 
@@ -25,6 +25,9 @@ def align(
     as_json: Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     out: Annotated[Path | None, Option(help="Write pictures, a CSV and a page here.")] = None,
+    most: Annotated[
+        int | None, Option(min=1, metavar="N", help="Stop once so many have aligned.")
+    ] = None,
     threads: Threads = None,
 ) -> None:
     """Find and align the targets in photos."""
@@ -37,7 +40,7 @@ def align(
     photos = photos_in(paths, out)
     aligner = open_aligner(model, reference, box, threads)
     listing = Listing(sys.stdout, "json" if as_json else "csv" if as_csv else "text")
-    if not align_files(aligner, photos, listing, out, read_ahead=threads != 1):
+    if not align_files(aligner, photos, listing, out, read_ahead=threads != 1, most=most):
         raise Exit(1)
 
 

@@ -21,7 +21,7 @@ def init(
 
     create_project(folder, examples)
     say(
-        f"Made {folder}. In it, {'' if examples else '`planemark add FILE`, then '}`planemark run`."
+        f"Made {folder}. In it, {'' if examples else '`planemark add FILE`, then '}`planemark align`."
     )
 
 
@@ -127,6 +127,21 @@ def link_code() -> None:
     from tasks import code_links
 
     code_links.link_code(Project.here())
+
+
+def upgrade() -> None:
+    """Bring a project from an earlier release up to date."""
+    from tasks.upgrade import upgrade_project
+
+    changed = upgrade_project(Project.here())
+    say(f"Rewrote {', '.join(changed)}." if changed else "The project is up to date.")
+
+
+def hash_code() -> None:
+    """Fingerprint each stage's code. DVC calls this."""
+    from tasks import code_links
+
+    code_links.hash_code(Project.here())
 
 
 def stage(name: str, profile: str) -> None:

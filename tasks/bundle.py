@@ -13,8 +13,6 @@ def main(stage: Stage) -> None:
     }
     scenes = list(read_rows(project.shards / "validation_scenes"))
     with stage.output(project.bundle, attach=False) as folder:
-        differences = build_bundle(
-            folder, stage.targets, weights, scenes, stage.params.bundle, stage.inputs.data
-        )
+        differences = build_bundle(folder, stage.targets, weights, scenes, stage.inputs.data)
     stage.log({"onnx_difference": differences})
     stage.register_bundle()

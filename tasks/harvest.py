@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from pipeline_core.apps.opening import open_project
 from pipeline_core.apps.track.harvest import harvest_video
 from pipeline_core.console import say
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.errors import ImageError
 from pipeline_core.files import files_under, fingerprint, whole_folder
 from pipeline_core.media.video import is_video
-from pipeline_core.store.bundle import read_bundle
 from pipeline_core.store.harvests import SHEET, write_harvest
 from pipeline_core.store.project import Project
 from tasks.tools import track
@@ -23,11 +23,11 @@ def harvest_videos(project: Project, aligner: Aligner, videos: Sequence[Path]) -
 
 
 def harvest_dropped(project: Project) -> None:
-    """The videos in videos/ that have no harvest yet, with the champion."""
+    """The videos in videos/ that have no harvest yet."""
     videos = list(filter(is_video, files_under(project.videos)))
-    if not videos or not project.champion.exists():
+    if not videos:
         return
-    aligner = Aligner(read_bundle(project.champion))
+    aligner = open_project(project)
     # A video that gave nothing is tried again only when it or the targets have changed.
     sought = "\n".join(target.identity for target in aligner.targets)
     for video in videos:

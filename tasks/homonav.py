@@ -1,29 +1,39 @@
-"""HomoNav, for all targets."""
+"""The project's own locator, for all targets."""
 
 from pipeline_core.learn.common.weights import save_weights
+from pipeline_core.learn.homonav.grid import GridNet
 from pipeline_core.learn.homonav.training import HomoNavTraining
-from pipeline_core.store.bundle import SPECIALISTS
+from pipeline_core.learn.views.painting import Grounds
 from pipeline_core.store.harvests import read_harvest
+from pipeline_core.store.model import SPECIALISTS
 from pipeline_core.store.shards import read_rows
+from pipeline_core.synthesis.clutter import find_photos
+from pipeline_core.synthesis.materials import Materials
+from pipeline_core.synthesis.stock import Stock
 from tasks.stage import Stage
-from tasks.training import conditions_of, session_of, start_of
+from tasks.training import conditions_of, session_of
 
 
 def main(stage: Stage) -> None:
-    targets, shards = stage.targets, stage.project.shards
-    harvest = list(read_harvest(stage.project.harvest, targets))
-    conditions = conditions_of(stage) | {
-        "backgrounds": stage.inputs.data["data/shards/backgrounds"],
-        # A start that has not seen these frames would never learn them.
-        "harvest": stage.inputs.data["harvest"] if harvest else None,
-    }
-    start = start_of(stage, "homonav", targets, conditions)
-    sets = (read_rows(shards / name) for name in ("backgrounds", "roads", "validation_scenes"))
-    backgrounds, roads, held_out = sets
-    with session_of(stage) as session, stage.output(stage.project.models / "homonav") as folder:
-        params = stage.params.homonav
-        training = HomoNavTraining(targets, backgrounds, roads, held_out, params, session, harvest)
-        network = training.train(start)
+    project, targets, params = stage.project, stage.targets, stage.params.homonav
+    materials = Materials.of_photos(find_photos(project.root / stage.params.backgrounds))
+    compute = stage.params.compute.model_copy(update={"ray_address": None})
+    count = params.encoder.made_up * (params.head == "encoder")
+    made_up = Stock(materials, stage.params.seed, compute).sprites(count - count // 5, count // 5)
+    clutter, roads = (
+        [row.image for row in read_rows(project.shards / n)] for n in ("backgrounds", "roads")
+    )
+    held_out, harvest = (
+        read_rows(project.shards / "validation_scenes"),
+        list(read_harvest(project.harvest, targets)),
+    )
+    with session_of(stage) as session, stage.output(project.models / "homonav") as folder:
+        training = HomoNavTraining(
+            targets, Grounds(clutter, roads), held_out, params, session, made_up, harvest
+        )
+        network, conditions = training.train(), conditions_of(stage)
         save_weights(folder, network, targets, conditions)
-        for index, specialist in enumerate(training.specialists(network)):
-            save_weights(folder / SPECIALISTS / str(index), specialist, targets, conditions)
+        for index, one in enumerate(
+            training.specialists(network) if isinstance(network, GridNet) else []
+        ):
+            save_weights(folder / SPECIALISTS / str(index), one, targets, conditions)

@@ -11,6 +11,7 @@ from pipeline_core.errors import ProjectError, TrainingError
 from pipeline_core.files import fingerprint
 from pipeline_core.media.typed_files import read_yaml
 from pipeline_core.store.project import Project
+from tasks.code_links import code_of
 
 
 @dataclass(frozen=True)
@@ -34,20 +35,15 @@ class Inputs:
         def expand(text: str) -> str:
             return Template(text).safe_substitute(variables)
 
-        def hashes(is_code: bool) -> dict[str, str]:
-            paths = [
-                expand(dep) for dep in declared["deps"] if dep.startswith("${code}") == is_code
-            ]
-            return {path: _fingerprint_or_missing(project, path) for path in paths}
-
-        keys = map(expand, declared["params"])
+        paths = [expand(dep) for dep in declared["deps"] if not dep.startswith("${code}")]
+        data = {path: _fingerprint_or_missing(project, path) for path in paths}
+        keys = map(expand, declared.get("params", []))
         values = {
             key: reduce(lambda at, part: (at or {}).get(part), key.split("."), params)
             for key in keys
         }
         outputs = declared["outs"] + declared.get("metrics", [])
-        code = _digest(list(hashes(True).values()))
-        return cls(project, stage, profile, values, hashes(False), code, outputs)
+        return cls(project, stage, profile, values, data, code_of(stage), outputs)
 
     @property
     def fingerprint(self) -> str:

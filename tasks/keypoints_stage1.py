@@ -4,7 +4,7 @@ from pipeline_core.learn.common.weights import save_weights
 from pipeline_core.store.shards import read_rows
 from pipeline_core.targets.target import of_kind
 from tasks.stage import Stage
-from tasks.training import conditions_of, session_of, start_of
+from tasks.training import conditions_of, session_of
 
 
 def main(stage: Stage) -> None:
@@ -13,12 +13,11 @@ def main(stage: Stage) -> None:
         from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
 
         params, shards = stage.params.keypoints_stage1, stage.project.shards
-        start = start_of(stage, "keypoints", shapes, conditions)
         with session_of(stage) as session:
-            network = new_keypoint_net(params, len(shapes), session, start)
+            network = new_keypoint_net(params, len(shapes), session)
             rows, held_out = (
                 read_rows(shards / f"keypoints_{s}") for s in ("stage1", "validation")
             )
-            train_keypoints(network, shapes, rows, held_out, params, session, start)
+            train_keypoints(network, shapes, rows, held_out, params, session)
     with stage.output(stage.project.models / "keypoints_stage1") as folder:
         save_weights(folder, network, shapes, conditions)

@@ -6,18 +6,18 @@ import sys
 
 from pipeline_core.store.params import load_params
 from pipeline_core.store.project import Project
-from tasks.code_links import link_code
+from tasks.code_links import TRAINING_STAGES, link_code
 from tasks.environment import quick_imports
 from tasks.inputs import Inputs
 from tasks.lifetime import end_with_starters
 from tasks.stage import Stage
+from tasks.upgrade import require_current
 from tasks.witness import witnessed
-
-TRAINING_STAGES = ("keypoints_stage1", "keypoints_stage2", "homonav", "pairs")
 
 
 def run_stage(name: str, profile: str) -> None:
     project = Project.here()
+    require_current(project)
     link_code(project)
     load_params(project.params, profile)  # A typing mistake is named here, not met below.
     inputs = Inputs.read(project, name, profile)
@@ -39,7 +39,9 @@ def run_stage(name: str, profile: str) -> None:
     tags = {"stage": name, "profile": profile, "inputs": inputs.fingerprint, "code": inputs.code}
     tags |= {f"in.{_tag_name(path)}": content for path, content in inputs.data.items()}
     with witnessed(params.name), history.run(name, tags) as record:
-        declared = {key.rpartition(".")[2] for key in inputs.params}
+        declared = {
+            key.removeprefix(f"profiles.{profile}.").partition(".")[0] for key in inputs.params
+        }
         record.set_params(params.model_dump(mode="json", include=declared | {"profile"}))
         stage = Stage(project, params, inputs, history, record)
         main(stage)

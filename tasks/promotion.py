@@ -7,12 +7,11 @@ from pathlib import Path
 from mlflow.entities.model_registry import ModelVersion
 
 from pipeline_core.errors import FormatError, ProjectError, TrainingError
-from pipeline_core.evaluate.gate import Decision, challenge
-from pipeline_core.files import fingerprint, whole_folder
+from pipeline_core.evaluate.gate import Comparison, Decision, challenge
+from pipeline_core.files import fingerprint, read_json, whole_folder
 from pipeline_core.store.bundle import read_bundle
 from pipeline_core.store.params import Params
 from pipeline_core.store.project import Project
-from pipeline_core.targets.labelled import labelled_sets_in
 from tasks.history import History, Record
 from tasks.registry import CHAMPION, Registry
 from tasks.tools import DVC, call, track
@@ -28,10 +27,9 @@ def promote_if_no_worse(project: Project, params: Params) -> Decision:
     if has_champion and fingerprint(project.champion) == fingerprint(project.bundle):
         if version and CHAMPION in registry.get(str(version.version)).aliases:
             return Decision(False, "the champion is this bundle already")
-    elif (
-        version
-        and has_champion
-        and version.tags.get("judged_on") in (OVERRULED, _evidence(project))
+    elif version and version.tags.get("judged_on") in (
+        OVERRULED if has_champion else "",
+        _evidence(project),
     ):
         return Decision(False, f"version {version.version} stays {version.tags['decision']}")
 
@@ -87,17 +85,19 @@ def _is_whole(folder: Path) -> bool:
 def _judge(project: Project, params: Params) -> Decision:
     candidate = read_bundle(project.bundle)
     if not project.champion.exists():
-        return Decision(True, "there is no champion yet")
+        judged = read_json(project.gate_report)  # The evaluate stage has made this comparison.
+        comparisons = [Comparison(**row) for row in judged["comparisons"]]
+        return Decision(
+            judged["promote"], f"beside the shipped model, {judged['reason']}", comparisons
+        )
     if fingerprint(project.champion) == fingerprint(project.bundle):
         return Decision(True, "models/champion holds it already")
-    labelled = labelled_sets_in(project.labelled)
-    champion = read_bundle(project.champion)
-    return challenge(candidate, champion, project.shards, labelled, params.retraining)
+    return challenge(candidate, read_bundle(project.champion).model, project, params)
 
 
 def _evidence(project: Project) -> str:
     """What a decision rests on. While this stands, asking again would give the same answer."""
-    tests = [project.shards / "test_scenes", project.shards / "keypoints_test", project.labelled]
+    tests = [project.gate_report, project.shards / "keypoints_test", project.labelled]
     return "-".join(fingerprint(path) for path in [project.champion, *tests] if path.exists())
 
 

@@ -20,7 +20,7 @@ from tasks.history import History, Record
 
 CHAMPION = "champion"
 BUNDLE_PATH = "models/bundle"
-SERVING_NEEDS = ("numpy", "onnxruntime", "opencv-python-headless", "pillow")
+SERVING_NEEDS = ("faiss-cpu", "numpy", "onnxruntime", "opencv-python-headless", "pillow")
 
 
 class Registry:

@@ -45,8 +45,7 @@ def create_project(root: Path, examples: bool) -> Project:
 
     name = re.sub(r"[^\w-]+", "-", project.root.name).strip("-")
     set_yaml_value(project.params, ["name"], name or "planemark")
-    # In a checkout the template is the checkout's own file, in which its runs set these two.
+    # In a checkout the template is the checkout's own file, in which its runs set this.
     set_yaml_value(project.params, ["profile"], "quick")
-    set_yaml_value(project.params, ["warm_start", "weights"], "")
     subprocess.run(["git", "init", "--quiet", root], check=True)
     return project

@@ -1,14 +1,10 @@
-"""What the three training stages share: their session and their warm start."""
+"""What the training stages share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from pipeline_core.console import say
-from pipeline_core.errors import ParamsError
-from pipeline_core.files import fingerprint
-from pipeline_core.learn.common.weights import Conditions, Start
-from pipeline_core.targets.target import Target
+from pipeline_core.learn.common.weights import Conditions
 from tasks.stage import Stage
 
 if TYPE_CHECKING:
@@ -35,24 +31,3 @@ def session_of(stage: Stage) -> Iterator["Session"]:
 
 def conditions_of(stage: Stage) -> Conditions:
     return stage.params.model_dump(mode="json", include={"seed", stage.inputs.stage})
-
-
-def start_of(
-    stage: Stage, network: str, targets: Sequence[Target], conditions: Conditions
-) -> Start | None:
-    params = stage.params.warm_start
-    if not params.weights:
-        return None
-    folder = stage.project.start(params.weights)
-    if not folder.is_dir() or f"w{fingerprint(folder)}" != params.weights:
-        raise ParamsError(
-            f"params.yaml: warm_start.weights names {folder}, which is missing or has changed. "
-            "Run `dvc pull`, or set it to '' to train afresh."
-        )
-    start = Start.usable(folder / network, targets, conditions, params)
-    say(
-        f"Starting from {folder.name}, with {start.new_count} new of {len(targets)} targets."
-        if start
-        else f"Training afresh: {folder.name} was made with other params or for other targets."
-    )
-    return start

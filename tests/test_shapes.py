@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
+from pipeline_core.engine.judge import is_worth_reporting, judge
+from pipeline_core.engine.measure import Measurer
 from support import REPOSITORY, corner_error, painted
 
 from pipeline_core.apps.batch.gallery import gallery
 from pipeline_core.apps.listing import PhotoResult
-from pipeline_core.engine.judge import is_worth_reporting, judge
-from pipeline_core.engine.measure import Measurer
 from pipeline_core.engine.proposal import Guess
 from pipeline_core.engine.shape.road import RoadBlobs
 from pipeline_core.geometry.plane import box_corners, homography_between
@@ -156,7 +156,9 @@ def test_a_blob_with_an_arrows_bulk_but_not_its_outline_is_not_aligned(shapes):
     found = settled([straight], painted(straight, FROM_ABOVE)[0], (straight, FROM_ABOVE))
 
     def verdict(support, **paint):
-        fit = replace(found.fit, paint=replace(found.fit.paint, clarity=12, **paint))
+        fit = replace(
+            found.measurement, paint=replace(found.measurement.paint, clarity=12, **paint)
+        )
         fit = replace(fit, pose=replace(fit.pose, support=support))
         return getattr(judge(fit, found.photo, Thresholds()), "verdict", None)
 
@@ -212,7 +214,9 @@ def test_a_doubtful_shape_is_reported_only_if_it_may_be_a_worn_marking(shapes):
 
     def is_reported(corners_xy):
         found = settled([straight], painted(straight, corners_xy)[0], (straight, corners_xy))
-        fit = replace(found.fit, paint=replace(found.fit.paint, likeness=0.7, exact=0.4))
+        fit = replace(
+            found.measurement, paint=replace(found.measurement.paint, likeness=0.7, exact=0.4)
+        )
         return is_worth_reporting(judge(fit, found.photo, Thresholds()), Thresholds())
 
     assert is_reported(FROM_ABOVE)

@@ -1,32 +1,33 @@
-"""The one path from a photo to its alignments."""
+"""The one path from a photo to its alignments: propose, measure, judge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from itertools import islice
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import cv2
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pipeline_core.engine.alignment import Alignment, without_overlaps
-from pipeline_core.engine.judge import is_worth_reporting
-from pipeline_core.engine.locate.features import FeatureLocator
-from pipeline_core.engine.locate.homonav import NetworkLocator
-from pipeline_core.engine.locate.votes import STRONG_SUPPORT
-from pipeline_core.engine.measure import Measurer, is_settled, leaves_nothing
-from pipeline_core.engine.proposal import Guess, Locator, is_same_object
-from pipeline_core.engine.shape.keypoint_pass import KeypointPass
-from pipeline_core.errors import NoTargetError
+from pipeline_core.engine.keypoints import Keypoints
+from pipeline_core.engine.locate.catalogue import Catalogue
+from pipeline_core.engine.locate.encoder import Encoder
+from pipeline_core.engine.locate.homonav import HomoNavLocator
+from pipeline_core.engine.locate.search import EncoderLocator
+from pipeline_core.engine.proposal import Locator, Proposal, by_place
+from pipeline_core.engine.shape.judge import judge as judge_shape
+from pipeline_core.engine.shape.measurer import ShapeMeasurer
+from pipeline_core.engine.texture.judge import judge as judge_texture
+from pipeline_core.engine.texture.measurer import TextureMeasurer
+from pipeline_core.errors import NoTargetError, PlanemarkError
 from pipeline_core.media.images import PictureSource
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.store.bundle import Bundle, Thresholds, read_bundle
+from pipeline_core.store.bundle import read_bundle
+from pipeline_core.store.cache import Cache
+from pipeline_core.store.model import Model, shipped_model
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.target import Target, of_kind
-
-WEAK_GUESSES = {"photo": 3, "shape": 2}
-# A shape this much flatter than its drawing lies on a road ahead, where there may be more.
-FLAT = 0.55
 
 
 class Aligner:
@@ -34,129 +35,83 @@ class Aligner:
 
     def __init__(
         self,
-        bundle: Bundle | None = None,
-        unlearnt: Sequence[Target] = (),
+        targets: Sequence[Target],
+        model: Model | None = None,
         threads: int | None = None,
+        cache: Cache | None = None,
     ) -> None:
-        """`unlearnt` photos are located by SIFT, and replace the bundle's of the same name.
-
-        `threads` also sets OpenCV's and numpy's, which hold for the whole process.
-        """
-        replaced = {target.name for target in unlearnt}
-        learnt = [t for t in (bundle.targets if bundle else []) if t.name not in replaced]
-        unlearnt = of_kind(unlearnt, "photo")
-        self.targets = [*learnt, *unlearnt]
-        if not self.targets:
-            raise NoTargetError(
-                "There is no target to look for. Add one with `planemark add`. "
-                "A shape is found only once `planemark run` has learnt it."
-            )
+        """`threads` also sets OpenCV's and numpy's, which hold for the whole process."""
+        if not targets:
+            raise NoTargetError("There is no target to look for. Add one with `planemark add`.")
         if threads:
             cv2.setNumThreads(threads)
             threadpool_limits(threads, "blas")
-        self.network = NetworkLocator.of(bundle, threads) if bundle and learnt else None
-        self._features = FeatureLocator(unlearnt) if unlearnt else None
-        self._learnt, self._has_shapes = learnt, bool(of_kind(learnt, "shape"))
-        self.measurer = Measurer(
-            self.targets,
-            bundle.thresholds if bundle else Thresholds(),
-            KeypointPass(bundle, threads) if bundle and self._has_shapes else None,
-        )
+        self.targets, self.model = list(targets), (model := model or shipped_model())
+        self._wanted = set(targets)
+        encoder = Encoder(model, threads)
+        self.catalogue = Catalogue(self.targets, encoder, cache or Cache())
+        self.locator = EncoderLocator(encoder, self.catalogue, targets)
+        self.homonav = HomoNavLocator.of(model, targets, threads) if model.homonav else None
+        self._keypoints = Keypoints(model, threads) if model.keypoints else None
+        self._measurers = {
+            "photo": (TextureMeasurer(self.catalogue.look_alikes).measure, judge_texture),
+            "shape": (
+                ShapeMeasurer(model, of_kind(targets, "shape"), threads).measure,
+                judge_shape,
+            ),
+        }
 
     @classmethod
     def load(cls, folder: str | Path, threads: int | None = None) -> "Aligner":
-        """Open a trained model."""
-        return cls(read_bundle(Path(folder)), threads=threads)
+        """Open a bundle: a project's model, with the targets that it was trained for."""
+        bundle = read_bundle(Path(folder))
+        return cls(bundle.targets, bundle.model, threads, bundle.cache)
 
     @classmethod
     def from_reference(
         cls, path: str | Path, box: Sequence[float] | None = None, threads: int | None = None
     ) -> "Aligner":
-        """Look for one picture, or for its `box` (x0, y0, x1, y1), with no training."""
+        """Look for one picture, or for its `box` (x0, y0, x1, y1), with the shipped model."""
         is_drawing = Path(path).suffix.lower() == ".svg"
         source = Source(Path(path), Path(path).stem, None if is_drawing else "photo", box)
-        return cls(unlearnt=[render_target(source)], threads=threads)
+        return cls([render_target(source)], threads=threads)
 
     def only(self, targets: Sequence[Target]) -> "Aligner":
-        """The same model, looking for some of its targets."""
-        narrowed, unlearnt = copy(self), [t for t in targets if t not in self._learnt]
-        narrowed.targets, narrowed._has_shapes = list(targets), bool(of_kind(targets, "shape"))
-        narrowed.network = self.network if len(unlearnt) < len(targets) else None
-        narrowed._features = FeatureLocator(unlearnt) if unlearnt else None
+        """Report only some of its targets. The others are still not taken for them."""
+        narrowed = copy(self)
+        narrowed.targets, narrowed._wanted = list(targets), set(targets)
+        narrowed.locator = EncoderLocator(self.locator.encoder, self.catalogue, targets)
         return narrowed
 
-    def align(self, source: PictureSource) -> list[Alignment]:
-        """Every target found, aligned ones first. The list is empty if none is there."""
-        return self.search(Pyramid.open(source))
+    def align(self, source: PictureSource, most: int | None = None) -> list[Alignment]:
+        """Every target found, aligned ones first. The search stops once `most` have aligned."""
+        return self.search(Pyramid.open(source), most)
 
-    def search(self, photo: Pyramid, attempts: int | None = None) -> list[Alignment]:
-        """`attempts` limits the searches, of which each is wider and slower than the last."""
-        locators: list[Locator] = [one for one in (self.network, self._features) if one]
-        found = without_overlaps(
-            one for locator in locators for one in self._search(locator, photo, attempts)
-        )
-        return [one for one in found if is_worth_reporting(one, self.measurer.thresholds)]
-
-    def _search(self, locator: Locator, photo: Pyramid, attempts: int | None) -> list[Alignment]:
-        """A wider search is made only while nothing has aligned."""
+    def search(self, photo: Pyramid, most: int | None = None) -> list[Alignment]:
+        if most is None:
+            return without_overlaps(self.answers(photo, chain(*self.looks(photo))))
+        if most < 1:
+            raise PlanemarkError(f"most is {most}. Give 1 or more, or None to find everything.")
         found: list[Alignment] = []
-        for attempt, guesses in enumerate(islice(locator.searches(photo), attempts)):
-            if attempt == 0 and locator is self.network and self._has_shapes:
-                self._follow_with_road(self.network, photo, guesses, found)
-            else:
-                self._follow(locator, photo, guesses, found)
-            if _aligned(found):
-                break
+        for answer in chain.from_iterable(self.answers(photo, look) for look in self.looks(photo)):
+            found = without_overlaps([*found, answer])
+            if sum(one.verdict == "aligned" for one in found) >= most:
+                return found[:most]
         return found
 
-    def _follow_with_road(
-        self, network: NetworkLocator, photo: Pyramid, guesses: list[Guess], found: list[Alignment]
-    ) -> None:
-        """Unless a strong guess shows that this is no dashcam's frame, search it as one."""
-        large = network.large_shapes(photo)
-        self._follow(network, photo, [g for g in large if g.support > STRONG_SUPPORT], found)
-        photos = [g for g in guesses if g.target.kind == "photo" and g.support > STRONG_SUPPORT]
-        self._follow(network, photo, photos, found)
-        guesses = [
-            g for g in large + guesses if g.support <= STRONG_SUPPORT or g not in large + photos
-        ]
-        if all(_lies_ahead(answer) for answer in found if is_settled(answer)):
-            blobs, voted = network.road_search(photo)
-            found += filter(None, (self.measurer.settle(photo, poses) for poses in blobs))
-            guesses = guesses + voted
-        self._follow(network, photo, sorted(guesses, key=lambda guess: -guess.support), found)
+    def looks(self, photo: Pyramid) -> Iterator[list[Proposal]]:
+        """The proposals of each look at the photo. A look is taken only when it is asked for."""
+        locators: list[Locator] = [one for one in (self.locator, self.homonav) if one]
+        return chain.from_iterable(locator.propose(photo) for locator in locators)
 
-    def _follow(
-        self, locator: Locator, photo: Pyramid, guesses: list[Guess], found: list[Alignment]
-    ) -> None:
-        """Every firm guess, and a few weak ones while nothing has aligned."""
-        weak_left = dict(WEAK_GUESSES)
-        for guess in guesses:
-            kind = guess.target.kind
-            if not self._is_open(guess, found):
-                continue
-            if not locator.is_firm(guess):
-                weak_left[kind] -= 1
-                if weak_left[kind] < 0 or _aligned(found):
-                    continue
-            found += filter(
-                None, [self.measurer.settle(photo, self.measurer.starts(locator, photo, guess))]
-            )
+    def answers(self, photo: Pyramid, proposals: Iterable[Proposal]) -> Iterator[Alignment]:
+        for rivals in by_place(proposals):
+            measure, judge = self._measurers[rivals[0].target.kind]
+            measured = measure(photo, rivals)
+            answer = measured and judge(measured, photo, self.model)
+            if answer and answer.pose.target in self._wanted:
+                yield self._with_keypoints(answer)
 
-    def _is_open(self, guess: Guess, found: list[Alignment]) -> bool:
-        """Whether the guess is of a wanted target, in a place not yet accounted for."""
-        return guess.target in self.targets and not any(
-            (leaves_nothing(answer) or answer.pose.target is guess.target)
-            and is_same_object(answer.pose, guess)
-            for answer in _aligned(found)
-        )
-
-
-def _aligned(found: list[Alignment]) -> list[Alignment]:
-    return [answer for answer in found if answer.verdict == "aligned"]
-
-
-def _lies_ahead(answer: Alignment) -> bool:
-    shape, (width, height) = answer.pose.target, np.ptp(answer.corners, axis=0)
-    is_upright = answer.corners[:2, 1].max() < answer.corners[2:, 1].min()
-    return shape.kind == "shape" and is_upright and height / width < FLAT / shape.aspect
+    def _with_keypoints(self, answer: Alignment) -> Alignment:
+        on_target = self._keypoints.on_target(answer.pose.target) if self._keypoints else None
+        return replace(answer, keypoints_on_target=on_target)

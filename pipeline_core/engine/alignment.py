@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from pipeline_core.engine.measurement import Fit
-from pipeline_core.engine.proposal import Guess, is_same_object
+from pipeline_core.engine.measurement import Measurement
+from pipeline_core.engine.proposal import Pose, is_same_object
 from pipeline_core.geometry.plane import Array, extent, project, resizing, shift, stretch
 from pipeline_core.media.images import scaled_wh
 from pipeline_core.media.pyramid import Pyramid
@@ -22,7 +22,7 @@ MISSING_COLOUR = (235, 40, 60)
 class Alignment:
     """A target as it lies in a photo. Coordinates are pixel centres of the upright photo."""
 
-    fit: Fit
+    measurement: Measurement
     # Why it is uncertain, if it is.
     reason: str | None
     error_px: float
@@ -35,8 +35,8 @@ class Alignment:
         return f"Alignment({self.target!r}, {self.verdict}, within {self.error_px:.2f} px)"
 
     @property
-    def pose(self) -> Guess:
-        return self.fit.pose
+    def pose(self) -> Pose:
+        return self.measurement.pose
 
     @property
     def target(self) -> str:
@@ -49,7 +49,7 @@ class Alignment:
     @property
     def agreement(self) -> float:
         """The share of the reference's patches, or of a shape's outline, that the photo shows."""
-        return self.fit.agreement
+        return self.measurement.agreement
 
     @property
     def corners(self) -> Array:
@@ -66,7 +66,7 @@ class Alignment:
     @property
     def paint_left(self) -> float | None:
         """For a shape, from 0 to 1."""
-        return self.fit.paint.left if self.fit.paint else None
+        return self.measurement.paint.left if self.measurement.paint else None
 
     @property
     def keypoints(self) -> Array | None:
@@ -101,13 +101,15 @@ class Alignment:
 
     def missing_paint(self) -> Image.Image | None:
         """For a shape, the rectified picture with the missing paint in red."""
-        if self.fit.paint is None:
+        if self.measurement.paint is None:
             return None
         picture, shape = self.rectified_pixels(), self.pose.target
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         photo_from_target = self.pose.photo_from_target
-        map_from_target = np.linalg.inv(self.fit.paint.photo_from_map) @ photo_from_target
-        kept = cv2.warpPerspective(self.fit.paint.kept, map_from_target, shape.wh, flags=flags)
+        map_from_target = np.linalg.inv(self.measurement.paint.photo_from_map) @ photo_from_target
+        kept = cv2.warpPerspective(
+            self.measurement.paint.kept, map_from_target, shape.wh, flags=flags
+        )
         picture[(kept < 0.5) & (shape.mask > 127)] = MISSING_COLOUR
         return Image.fromarray(picture)
 
@@ -132,7 +134,9 @@ def without_overlaps(alignments: Iterable[Alignment]) -> list[Alignment]:
     """The best account of each object, aligned ones first."""
     kept: list[Alignment] = []
     # A shape that fits well inside a worn one must not win by its verdict.
-    for found in sorted(alignments, key=lambda a: (not a.fit.paint and bool(a.reason), -a.score)):
+    for found in sorted(
+        alignments, key=lambda a: (not a.measurement.paint and bool(a.reason), -a.score)
+    ):
         if not any(is_same_object(found.pose, better.pose) for better in kept):
             kept.append(found)
     return sorted(kept, key=lambda found: found.verdict != "aligned")

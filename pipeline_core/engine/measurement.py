@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.proposal import Pose
 from pipeline_core.geometry.plane import Array
 
 
@@ -32,14 +32,18 @@ class Paint:
 
 
 @dataclass(frozen=True)
-class Fit:
-    pose: Guess
+class Measurement:
+    pose: Pose
     # For each patch or outline point that is in frame: where on the target, and if it agrees.
     unit_xy: Array
     agrees: Array
     share_in_frame: float
     error_px: float
     paint: Paint | None = None
+    # The correlation of its colours with the reference's.
+    colour_match: float = 1.0
+    # What a rival for its place leaves open.
+    doubt: str | None = None
 
     @property
     def agreement(self) -> float:

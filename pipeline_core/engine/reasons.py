@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.proposal import Pose
 from pipeline_core.geometry.plane import Array, extent, resizing
 from pipeline_core.media.images import grey, resize, scaled_wh
 from pipeline_core.media.pyramid import Pyramid
@@ -28,7 +28,7 @@ def sharpness(grey_image: Array) -> float:
     return float(np.linalg.norm(fine - middle) / (np.linalg.norm(middle - coarse) + 1e-3))
 
 
-def beside_reference(pose: Guess, photo: Pyramid, size_px: float) -> tuple[Array, Array]:
+def beside_reference(pose: Pose, photo: Pyramid, size_px: float) -> tuple[Array, Array]:
     """The rectified target and its reference, grey and of one size."""
     target = pose.target
     wh = scaled_wh(target.wh, size_px / extent(target.corners_xy))
@@ -45,7 +45,7 @@ def glare_share(seen: Array, reference: Array) -> float:
     return float(np.mean((seen > GLARE_LEVEL) & (reference < 200)))
 
 
-def why_little_matches(pose: Guess, photo: Pyramid) -> str:
+def why_little_matches(pose: Pose, photo: Pyramid) -> str:
     if extent(pose.corners_xy) < SMALL_PX:
         return "it is too small: go closer"
     seen, reference = beside_reference(pose, photo, LOOKED_AT_PX)

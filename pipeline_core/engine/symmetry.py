@@ -1,13 +1,13 @@
 """A target that looks the same when turned has several true poses. The most upright is given."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.proposal import Pose, Proposal
 from pipeline_core.geometry.plane import Array, extent, from_affine, resizing, shift, stretch
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import grey, resize, scaled_wh, shrink_to, size_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
@@ -57,7 +57,7 @@ def mirrorings(target: Target) -> list[Array]:
     ]
 
 
-def reflected(photo: Pyramid, pose: Guess, flip: Array) -> tuple[Pyramid, Guess]:
+def reflected(photo: Pyramid, pose: Pose, flip: Array) -> tuple[Pyramid, Proposal]:
     """The mirror image of the photo round a pose, and the flipped pose there."""
     margin = 0.2 * extent(pose.corners_xy)
     box_xy = [pose.corners_xy.min(axis=0) - margin, pose.corners_xy.max(axis=0) + margin]
@@ -66,15 +66,15 @@ def reflected(photo: Pyramid, pose: Guess, flip: Array) -> tuple[Pyramid, Guess]
     photo_from_view = shift(right, top) @ stretch(-step, step)
     view = photo.view(photo_from_view, scaled_wh((right - left, bottom - top), 1 / step))
     view_from_target = np.linalg.inv(photo_from_view) @ pose.photo_from_target @ flip
-    return Pyramid(view), Guess(pose.target, view_from_target, pose.support)
+    return Pyramid(view), Proposal(pose.target, Warp(view_from_target))
 
 
-def most_upright(pose: Guess) -> Guess:
-    def uprightness(candidate: Guess) -> float:
+def most_upright(pose: Pose) -> Pose:
+    def uprightness(candidate: Pose) -> float:
         down_xy = (candidate.corners_xy[2:] - candidate.corners_xy[:2]).sum(axis=0)
         # The slight lean settles a target that lies on its side.
         return float((down_xy[1] + 0.1 * down_xy[0]) / np.linalg.norm(down_xy))
 
     turns = symmetries(pose.target)
-    poses = (replace(pose, photo_from_target=pose.photo_from_target @ turn) for turn in turns)
+    poses = (pose.moved(pose.photo_from_target @ turn) for turn in turns)
     return pose if len(turns) == 1 else max(poses, key=uprightness)

@@ -8,6 +8,8 @@ from functools import partial
 import cv2
 import numpy as np
 
+from pipeline_core.engine.proposal import Pose
+from pipeline_core.engine.symmetry import most_upright
 from pipeline_core.geometry.plane import (
     Array,
     box_corners,
@@ -15,6 +17,7 @@ from pipeline_core.geometry.plane import (
     homography_between,
     project,
 )
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import decode, read_rgb, size_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.shards import Row
@@ -44,8 +47,8 @@ def scene_examples(rows: Iterable[Row], targets: Sequence[Target]) -> Iterator[E
     for index, row in enumerate(rows):
         truths = []
         if row.target in by_name and row.image_from_target is not None:
-            corners_xy = project(row.image_from_target, by_name[row.target].corners_xy)
-            truths.append(Truth(row.target, corners_xy))
+            pose = most_upright(Pose(by_name[row.target], Warp(row.image_from_target)))
+            truths.append(Truth(row.target, pose.corners_xy))
         yield Example(f"scene {index}", partial(decode, row.encoded), truths)
 
 

@@ -1,25 +1,28 @@
-"""May a candidate replace the champion? Both are scored on the same pictures, pair by pair."""
+"""May a candidate take its opponent's place? Both align the same pictures, as users would."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from pipeline_core.engine.aligner import Aligner
-from pipeline_core.engine.locate.homonav import NetworkLocator
-from pipeline_core.engine.shape.keypoint_pass import KeypointPass
-from pipeline_core.evaluate.examples import labelled_examples, scene_examples
+from pipeline_core.engine.keypoints import Keypoints
+from pipeline_core.evaluate.cores import on_each_core
+from pipeline_core.evaluate.examples import Example, labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import score_keypoints
-from pipeline_core.evaluate.locator import WORST, score_locator
 from pipeline_core.evaluate.methods import planemark
-from pipeline_core.evaluate.metrics import FOUND_BELOW, Results, credit, run_methods
+from pipeline_core.evaluate.metrics import Results, credit, run_methods
 from pipeline_core.store.bundle import Bundle
-from pipeline_core.store.params import Retraining
-from pipeline_core.store.shards import read_rows
-from pipeline_core.targets.labelled import LabelledSet
-from pipeline_core.targets.target import of_kind
+from pipeline_core.store.model import Model
+from pipeline_core.store.params import Params, Retraining
+from pipeline_core.store.project import Project
+from pipeline_core.store.shards import Row, read_rows
+from pipeline_core.synthesis.clutter import find_photos
+from pipeline_core.synthesis.scenes import scene
+from pipeline_core.targets.labelled import labelled_sets_in
+from pipeline_core.targets.target import Target, of_kind
 from pipeline_core.targets.template import Template
 
 ALL_TARGETS = "all targets"
@@ -32,9 +35,10 @@ class Scorecard:
     scores: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     wrong: int = 0
 
-    def add(self, test: str, results: Results, limit: float = FOUND_BELOW) -> None:
+    def add(self, test: str, results: Results) -> None:
+        self.wrong += results.wrong
         for truth, error in results.pairs:
-            self.scores[test, truth.target].append(float(credit(np.array(error), limit)))
+            self.scores[test, truth.target].append(float(credit(np.array(error))))
 
 
 @dataclass(frozen=True)
@@ -54,67 +58,77 @@ class Decision:
     comparisons: list[Comparison] = field(default_factory=list)
 
 
-def scorecard(
-    bundle: Bundle, candidate: Bundle, shards: Path, labelled: Sequence[LabelledSet]
-) -> Scorecard:
-    """Score `bundle` on the sets that were made for `candidate`, which may be the same bundle."""
-    card, scenes = Scorecard(), list(read_rows(shards / "test_scenes"))
-    if sought := of_kind(bundle.targets, "photo"):
-        method = {"": planemark(Aligner(bundle, threads=1).only(sought))}
-        tests = [("frozen scenes", scene_examples(scenes, of_kind(candidate.targets, "photo")))]
-        tests += [
-            ("labelled photos", labelled_examples(photos, bundle.targets)) for photos in labelled
+def challenge(candidate: Bundle, opponent: Model, project: Project, params: Params) -> Decision:
+    """Both look for the candidate's targets, whether or not they were trained on them."""
+    targets, models = candidate.targets, {"candidate": candidate.model, "opponent": opponent}
+    methods = {side: planemark(Aligner(targets, model, 1)) for side, model in models.items()}
+    sets = labelled_sets_in(project.labelled)
+    tests = {
+        "synthetic scenes": _scenes(targets, project, params),
+        "labelled photos": [one for photos in sets for one in labelled_examples(photos, targets)],
+    }
+    cards = {side: Scorecard() for side in models}
+    for test, examples in tests.items():
+        for side, results in run_methods(methods, examples).items():
+            cards[side].add(test, results)
+    if opponent.keypoints:
+        shapes = [
+            s for s in of_kind(targets, "shape") if s.identity in opponent.keypoints.identities
         ]
-        for test, examples in tests:
-            results = run_methods(method, examples)[""]
-            card.add(test, results)
-            card.wrong += results.wrong
-    if shapes := of_kind(bundle.targets, "shape"):
-        examples = scene_examples(scenes, shapes)
-        card.add("shapes located", score_locator(NetworkLocator.of(bundle), examples).second, WORST)
-        names = {shape.name for shape in shapes}
-        rows = (row for row in read_rows(shards / "keypoints_test") if row.target in names)
+        for side, model in models.items():
+            cards[side].scores |= _keypoint_scores(model, shapes, project)
+    return decide(cards["candidate"], cards["opponent"], params.retraining)
+
+
+def _scenes(targets: Sequence[Target], project: Project, params: Params) -> list[Example]:
+    """As many whatever the profile, since a few scenes cannot tell a loss from noise."""
+    photos = find_photos(project.root / params.backgrounds)
+
+    def drawn(job: tuple[Target | None, int]) -> Row:
+        target, index = job
+        kind = zlib.crc32(f"gate/{target and target.name}".encode())
+        rng = np.random.default_rng([params.seed, kind, index])
+        return scene(rng, target, photos, params.synthesize)
+
+    count = params.retraining.scenes_per_target
+    jobs = [(target, index) for target in (*targets, None) for index in range(count)]
+    return list(scene_examples(on_each_core(drawn, jobs), targets))
+
+
+def _keypoint_scores(
+    model: Model, shapes: Sequence[Target], project: Project
+) -> dict[tuple[str, str], list[float]]:
+    scores: dict[tuple[str, str], list[float]] = defaultdict(list)
+    if shapes and model.keypoints:
+        keypoints, names = Keypoints(model, 1), {shape.name for shape in shapes}
+        numbers = [model.keypoints.identities.index(shape.identity) for shape in shapes]
+        rows = (row for row in read_rows(project.shards / "keypoints_test") if row.target in names)
         templates = [Template.of(shape) for shape in shapes]
-        for pair in score_keypoints(KeypointPass(bundle, 1).find, templates, rows).pairs:
-            card.scores["keypoints", shapes[pair.shape].name].append(1 - pair.scores["are"])
-    return card
+        scored = score_keypoints(lambda view, i: keypoints.find(view, numbers[i]), templates, rows)
+        for pair in scored.pairs:
+            scores["keypoints", shapes[pair.shape].name].append(1 - pair.scores["are"])
+    return scores
 
 
-def challenge(
-    candidate: Bundle,
-    champion: Bundle,
-    shards: Path,
-    labelled: Sequence[LabelledSet],
-    params: Retraining,
-) -> Decision:
-    # A target whose picture has changed is a new one: the champion was never taught it.
-    known = {target.identity for target in champion.targets}
-    shared = {target.name for target in candidate.targets if target.identity in known}
-    cards = [scorecard(bundle, candidate, shards, labelled) for bundle in (candidate, champion)]
-    return decide(cards[0], cards[1], shared, params)
-
-
-def decide(
-    candidate: Scorecard, champion: Scorecard, shared: set[str], params: Retraining
-) -> Decision:
+def decide(candidate: Scorecard, opponent: Scorecard, params: Retraining) -> Decision:
     paired: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
-    for (test, target), before in champion.scores.items():
-        if target in shared:
-            pairs = list(zip(before, candidate.scores[test, target], strict=True))
-            paired[test, target] += pairs
-            # Together, too: a slight loss on every target is within the noise of each.
-            paired[test, ALL_TARGETS] += pairs
+    for (test, target), before in opponent.scores.items():
+        pairs = list(zip(before, candidate.scores[test, target], strict=True))
+        paired[test, target] += pairs
+        # Together, too: a slight loss on every target is within the noise of each.
+        paired[test, ALL_TARGETS] += pairs
     comparisons = [_compare(*key, pairs, params) for key, pairs in sorted(paired.items())]
     faults = [
         f"{c.target} fell from {c.champion:.2f} to {c.candidate:.2f} on {c.test}"
         for c in comparisons
         if c.is_worse
     ]
-    if candidate.wrong > champion.wrong:
-        faults.append(f"wrong answers rose from {champion.wrong} to {candidate.wrong}")
+    # A count varies by its root, so beside an opponent with none a single one is too many.
+    if candidate.wrong > opponent.wrong + params.noise_sigmas * np.sqrt(opponent.wrong) / 2:
+        faults.append(f"wrong answers rose from {opponent.wrong} to {candidate.wrong}")
     passed = (
-        f"none of {len(shared)} existing targets is worse beyond noise, and wrong answers went "
-        f"from {champion.wrong} to {candidate.wrong}"
+        f"none of {len({target for _, target in opponent.scores})} targets is worse beyond noise, "
+        f"and wrong answers went from {opponent.wrong} to {candidate.wrong}"
     )
     return Decision(not faults, "; ".join(faults) or passed, comparisons)
 

@@ -1,14 +1,15 @@
-"""How near HomoNav's two passes come by themselves, before any refinement."""
+"""How near a locator's two passes come by themselves, before any refinement."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from pipeline_core.engine.locate.homonav import NetworkLocator
-from pipeline_core.engine.proposal import Guess
-from pipeline_core.engine.shape.keypoint_pass import KeypointPass
+from pipeline_core.engine.locate.homonav import HomoNavLocator
+from pipeline_core.engine.locate.search import EncoderLocator
+from pipeline_core.engine.proposal import Proposal
+from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example
-from pipeline_core.evaluate.metrics import Answer, Method, Results, credit, outcome
+from pipeline_core.evaluate.metrics import Answer, Method, Outcome, Results, credit, outcome
 from pipeline_core.geometry.plane import Array
 from pipeline_core.media.pyramid import Pyramid
 
@@ -16,6 +17,8 @@ from pipeline_core.media.pyramid import Pyramid
 BASIN = 25.0
 # A miss counts as this error in a mean.
 WORST = 100.0
+
+TwoPasses = EncoderLocator | HomoNavLocator
 
 
 @dataclass(frozen=True)
@@ -33,43 +36,43 @@ class Passes:
         return figures
 
 
-def score_locator(locator: NetworkLocator, examples: Iterable[Example]) -> Passes:
-    """Only the best guess of the first search counts."""
+def score_locator(locator: TwoPasses, examples: Iterable[Example], cores: int | None = 1) -> Passes:
+    """Only the likeliest proposal counts."""
 
-    passes = Passes(Results([]), Results([]))
-    for example in examples:
-        if example.truths:
-            photo = Pyramid(example.read())
-            guess = _first_pass(locator, photo)
-            focused = _second_pass(locator, photo, guess)
-            passes.first.outcomes.append(outcome(example, _answers(guess), photo.wh))
-            passes.second.outcomes.append(outcome(example, _answers(focused), photo.wh))
-    return passes
+    def both(example: Example) -> tuple[Outcome, Outcome]:
+        guess = _first_pass(locator, photo := Pyramid(example.read()))
+        focused = _second_pass(locator, photo, guess)
+        return outcome(example, _answers(guess), photo.wh), outcome(
+            example, _answers(focused), photo.wh
+        )
+
+    pairs = on_each_core(both, (example for example in examples if example.truths), cores)
+    return Passes(*(Results([pair[number] for pair in pairs]) for number in (0, 1)))
 
 
-def passes_alone(locator: NetworkLocator, keypoints: KeypointPass | None) -> dict[str, Method]:
+def passes_alone(locator: TwoPasses) -> dict[str, Method]:
     """Each pass with those before it, as timed methods. As in the papers, they have no verdict."""
 
     def method(passes: int, pixels: Array, _: Example) -> list[Answer]:
         guess = _first_pass(locator, photo := Pyramid(pixels))
         if passes > 1:
             guess = _second_pass(locator, photo, guess)
-        if passes > 2 and keypoints and guess and guess.target.kind == "shape":
-            guess = keypoints.focus(photo, guess)
         return _answers(guess)
 
-    names = ["pass1", "pass2", *["keypoints"] * bool(keypoints)]
-    return {name: partial(method, passes) for passes, name in enumerate(names, 1)}
+    return {f"pass{passes}": partial(method, passes) for passes in (1, 2)}
 
 
-def _first_pass(locator: NetworkLocator, photo: Pyramid) -> Guess | None:
-    guesses = next(locator.searches(photo)) + locator.large_shapes(photo)
-    return max(guesses, key=lambda guess: guess.support, default=None)
+def _first_pass(locator: TwoPasses, photo: Pyramid) -> Proposal | None:
+    return _likeliest(locator.first_pass(photo))
 
 
-def _second_pass(locator: NetworkLocator, photo: Pyramid, guess: Guess | None) -> Guess | None:
-    return guess and next(iter(locator.focus(photo, guess)), None)
+def _second_pass(locator: TwoPasses, photo: Pyramid, guess: Proposal | None) -> Proposal | None:
+    return guess and _likeliest(locator.focus(photo, [guess]))
 
 
-def _answers(guess: Guess | None) -> list[Answer]:
+def _likeliest(proposals: list[Proposal]) -> Proposal | None:
+    return max(proposals, key=lambda proposal: proposal.probability, default=None)
+
+
+def _answers(guess: Proposal | None) -> list[Answer]:
     return [Answer(guess.target.name, guess.corners_xy)] if guess else []

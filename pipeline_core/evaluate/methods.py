@@ -6,17 +6,16 @@ import cv2
 import numpy as np
 
 from pipeline_core.engine.aligner import Aligner
-from pipeline_core.engine.locate.features import (
+from pipeline_core.engine.proposal import Pose
+from pipeline_core.errors import FormatError
+from pipeline_core.evaluate.examples import Example, labelled_examples
+from pipeline_core.evaluate.features import (
     TOLERANCE_PX,
     FeatureKind,
     Features,
     features_in,
     fit_pose,
 )
-from pipeline_core.engine.measure import Measurer
-from pipeline_core.engine.proposal import Guess
-from pipeline_core.errors import FormatError
-from pipeline_core.evaluate.examples import Example, labelled_examples
 from pipeline_core.evaluate.keypoints import TemplateAligner
 from pipeline_core.evaluate.locator import passes_alone
 from pipeline_core.evaluate.metrics import Answer, Method, run_methods
@@ -43,13 +42,9 @@ def planemark(aligner: Aligner) -> Method:
 
 def beside_peers(aligner: Aligner, targets: Sequence[Target]) -> dict[str, Method]:
     """With the steps of the path one by one, to show what each adds."""
-    methods, has_shapes = {"planemark": planemark(aligner)}, bool(of_kind(targets, "shape"))
-    if aligner.network:
-        methods |= passes_alone(aligner.network, aligner.measurer.keypoints if has_shapes else None)
-    if has_shapes:
-        bare = aligner.only(aligner.targets)
-        bare.measurer = Measurer(aligner.targets, aligner.measurer.thresholds, None)
-        return methods | {"without_keypoints": planemark(bare), "sift_ecc": _peer("sift", targets)}
+    methods = {"planemark": planemark(aligner)} | passes_alone(aligner.homonav or aligner.locator)
+    if of_kind(targets, "shape"):
+        return methods | {"sift_ecc": _peer("sift", targets)}
     return methods | {kind: _peer(kind, targets) for kind in PEERS}
 
 
@@ -101,7 +96,7 @@ def _with_margin(target: Target) -> tuple[Array, int]:
     return np.pad(grey(target.image), margin), margin
 
 
-def _polished(picture: Array, margin: int, pixels: Array, guess: Guess) -> Array | None:
+def _polished(picture: Array, margin: int, pixels: Array, guess: Pose) -> Array | None:
     small = shrink_to(picture, 192)
     target_from_small = shift(-margin, -margin) @ resizing(size_wh(small), size_wh(picture))
     start = guess.photo_from_target @ target_from_small

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline_core.engine.shape.keypoint_pass import KeypointPass
+from pipeline_core.engine.keypoints import Keypoints
+from pipeline_core.evaluate.gate import Decision
 from pipeline_core.evaluate.locator import BASIN
 from pipeline_core.evaluate.methods import PEERS
 from pipeline_core.evaluate.metrics import FOUND_BELOW, Measure, Outcome, Results
@@ -23,7 +24,9 @@ from pipeline_core.targets.template import Template
 CURVE_POINTS = 51
 
 
-def write_report(evaluation: Evaluation, folder: Path, worst_cases: int) -> dict[str, Array]:
+def write_report(
+    evaluation: Evaluation, decision: Decision, folder: Path, worst_cases: int
+) -> dict[str, Array]:
     """Returns the page's pictures by name."""
     passes = {"pass 1": evaluation.passes.first, "pass 2": evaluation.passes.second}
     write_json(folder / "metrics.json", evaluation.metrics)
@@ -48,6 +51,7 @@ def write_report(evaluation: Evaluation, folder: Path, worst_cases: int) -> dict
             name: {method: results.summary for method, results in methods.items()}
             for name, methods in evaluation.sets.items()
         },
+        decision=decision,
         pairs=evaluation.pairs,
         keypoints={method: scores.overall for method, scores in evaluation.keypoints.items()},
         shapes={method: scores.per_shape for method, scores in evaluation.keypoints.items()},
@@ -99,7 +103,7 @@ def _caption(outcome: Outcome) -> str:
 def _keypoint_pictures(evaluation: Evaluation, count: int) -> dict[str, Array]:
     if not evaluation.keypoints:
         return {}
-    find, scores = KeypointPass(evaluation.bundle, 1).find, evaluation.keypoints["planemark"]
+    find, scores = Keypoints(evaluation.bundle.model, 1).find, evaluation.keypoints["planemark"]
     templates = [Template.of(shape).image for shape in of_kind(evaluation.bundle.targets, "shape")]
     worst = [(pair.shape, pair.row.image) for pair in scores.worst(count)]
     return {

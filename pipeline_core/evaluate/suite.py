@@ -5,9 +5,8 @@ from itertools import islice
 from typing import Any
 
 from pipeline_core.engine.aligner import Aligner
-from pipeline_core.engine.locate.homonav import NetworkLocator
+from pipeline_core.engine.keypoints import Keypoints
 from pipeline_core.engine.match.matcher import Matcher
-from pipeline_core.engine.shape.keypoint_pass import KeypointPass
 from pipeline_core.evaluate.examples import augmented_examples, labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import PairScores, score_keypoints, score_template_aligner
 from pipeline_core.evaluate.locator import Passes, score_locator
@@ -66,10 +65,11 @@ class Evaluation:
 
 def evaluate_project(project: Project, params: Evaluate) -> Evaluation:
     bundle, scenes = read_bundle(project.bundle), list(read_rows(project.shards / "test_scenes"))
-    passes = score_locator(NetworkLocator.of(bundle), scene_examples(scenes, bundle.targets))
+    aligner = Aligner(bundle.targets, bundle.model, 1, bundle.cache)
+    passes = score_locator(
+        aligner.homonav or aligner.locator, scene_examples(scenes, bundle.targets), None
+    )
     evaluation = Evaluation(bundle, passes)
-
-    aligner = Aligner(bundle, threads=1)
     if photos := of_kind(bundle.targets, "photo"):
         methods = beside_peers(aligner.only(photos), photos)
         shown = [row for row in scenes if row.target in {None, *(photo.name for photo in photos)}]
@@ -95,7 +95,7 @@ def evaluate_project(project: Project, params: Evaluate) -> Evaluation:
         rows = list(read_rows(project.shards / "keypoints_test"))
         peers = {str(kind): template_peer(kind, templates) for kind in PEERS}
         evaluation.keypoints = {
-            "planemark": score_keypoints(KeypointPass(bundle, 1).find, templates, rows)
+            "planemark": score_keypoints(Keypoints(bundle.model, 1).find, templates, rows)
         } | {
             name: score_template_aligner(peer, templates, rows)
             for name, peer in (peers | {"ecc": ecc_peer(templates)}).items()

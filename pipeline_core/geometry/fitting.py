@@ -1,4 +1,4 @@
-"""Least squares for a homography near the identity, which every refiner shares."""
+"""Least squares: for a homography near the identity, and for a probability."""
 
 import numpy as np
 
@@ -22,3 +22,14 @@ def mean_deviation(points_xy: Array, covariance: Array) -> float:
     """How far points are expected to be off, given the covariance of the eight terms."""
     moves = jacobian(points_xy)
     return float(np.sqrt(((moves @ covariance) * moves).sum(axis=(1, 2))).mean())
+
+
+def logistic_weights(evidence: Array, is_true: Array, ridge: float = 0.05) -> Array:
+    """For (N, terms) evidence, the weights whose sum is the logit of being true."""
+    weights, penalty = np.zeros(evidence.shape[1]), ridge * np.eye(evidence.shape[1])
+    for _ in range(25):
+        probability = 0.5 + 0.5 * np.tanh(evidence @ weights / 2)
+        curvature = (evidence.T * (probability * (1 - probability))) @ evidence + penalty
+        slope = evidence.T @ (is_true - probability) - penalty @ weights
+        weights += np.linalg.solve(curvature, slope)
+    return weights

@@ -1,6 +1,5 @@
 """Trained networks to a bundle. Each ONNX file is checked against torch before it is kept."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -9,27 +8,33 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from pipeline_core.engine.locate.homonav import READERS
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.locate.cells import Cells
+from pipeline_core.engine.runtime import Network
 from pipeline_core.evaluate.calibration import calibrated
 from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.onnx_files import checked, export, in_torch
 from pipeline_core.learn.common.weights import load_tensors, stored_conditions
-from pipeline_core.learn.homonav.training import new_homonav
+from pipeline_core.learn.encoder.network import Encoder
+from pipeline_core.learn.homonav.grid import GridNet
+from pipeline_core.learn.homonav.training import grid_setup
 from pipeline_core.learn.keypoints.network import KeypointNet
 from pipeline_core.media.images import resize
-from pipeline_core.store.bundle import (
+from pipeline_core.store.bundle import ANCHORS
+from pipeline_core.store.cache import Cache
+from pipeline_core.store.model import (
+    ENCODER,
+    HOMONAV,
     KEYPOINTS,
-    LOCATOR,
     SPECIALISTS,
-    WEIGHTS,
-    Bundle,
-    InputSides,
-    Thresholds,
-    write_bundle,
+    TARGETS,
+    KeypointSetup,
+    shipped_model,
+    write_model,
 )
-from pipeline_core.store.params import BundleParams, HomoNav
+from pipeline_core.store.params import HomoNav
 from pipeline_core.store.shards import Row
-from pipeline_core.targets.target import Target, of_kind
+from pipeline_core.targets.target import Target, of_kind, save_targets
 from pipeline_core.targets.template import Template
 
 TOLERANCE = 2e-3
@@ -42,43 +47,60 @@ def build_bundle(
     targets: list[Target],
     weights: Mapping[str, Path],
     scenes: Sequence[Row],
-    params: BundleParams,
     made_from: Mapping[str, Any],
 ) -> dict[str, float]:
     """`weights` has the folders of "homonav" and "keypoints". Returns ONNX's differences."""
     homonav = HomoNav.model_validate(stored_conditions(weights["homonav"])["homonav"])
-    keypoints = stored_conditions(weights["keypoints"])["keypoints_stage1"]
-    keypoint_side = keypoints["input_side"]
-    locator = new_homonav(homonav, len(targets))
-    images = [resize(row.image, (320 - 64 * i, 256)) for i, row in enumerate(scenes[:3])]
-    files = {LOCATOR: weights["homonav"]}
-    files |= {
-        f"{SPECIALISTS}/{s.name}.onnx": s for s in weights["homonav"].glob(f"{SPECIALISTS}/*")
-    }
-    differences = {"homonav": 0.0}
-    for name, source in files.items():
-        locator.load_state_dict(load_tensors(source))
-        difference = export_locator(locator, homonav.head, folder / name, images)
-        differences["homonav"] = max(differences["homonav"], difference)
+    model = replace(shipped_model(), made_from=made_from)
+    exported: dict[str, tuple[bytes, float]] = {}
+    if homonav.head == "encoder":
+        encoder = Encoder()
+        encoder.load_state_dict(load_tensors(weights["homonav"]))
+        exported[ENCODER] = export_encoder(encoder)
+        own = {"sharpness": encoder.log_sharpness.exp().item(), "nothing": encoder.nothing.item()}
+        model = replace(model, calibration=replace(model.calibration, **own))
+    else:
+        grid, sources = GridNet(homonav, len(targets)), {HOMONAV: weights["homonav"]}
+        sources |= {
+            f"{SPECIALISTS}/{s.name}": s for s in weights["homonav"].glob(f"{SPECIALISTS}/*")
+        }
+        images = [resize(row.image, (320 - 64 * i, 256)) for i, row in enumerate(scenes[:3])]
+        for name, source in sources.items():
+            grid.load_state_dict(load_tensors(source))
+            exported[name] = export_grid(grid, images)
+        model = replace(model, homonav=grid_setup(homonav, targets))
     if shapes := of_kind(targets, "shape"):
         network = KeypointNet.load(weights["keypoints"], len(shapes))
-        templates = [resize(Template.of(s).image, (keypoint_side, keypoint_side)) for s in shapes]
-        differences["keypoints"] = export_keypoints(network, folder / KEYPOINTS, templates)
+        side, identities = network.params.input_side, [shape.identity for shape in shapes]
+        templates = [resize(Template.of(shape).image, (side, side)) for shape in shapes]
+        exported[KEYPOINTS] = export_keypoints(network, templates)
+        model = replace(model, keypoints=KeypointSetup(side, network.params.evened, identities))
 
-    # Kept so that a later training can start from this model.
-    for name, source in weights.items():
-        shutil.copytree(source, folder / WEIGHTS / name, ignore=shutil.ignore_patterns(SPECIALISTS))
-    sides = InputSides(params.search_sides, homonav.input_side, keypoint_side, keypoints["evened"])
-    bundle = Bundle(folder, targets, homonav.head, sides, Thresholds(), made_from)
-    write_bundle(replace(bundle, thresholds=calibrated(bundle, scenes)))
-    return differences
+    networks = {**model.networks, **{name: onnx for name, (onnx, _) in exported.items()}}
+    aligner = Aligner(targets, replace(model, networks=networks), 1, Cache(folder / ANCHORS))
+    save_targets(targets, folder / TARGETS)
+    write_model(calibrated(aligner, scenes), folder)
+    return {name: difference for name, (_, difference) in exported.items()}
 
 
-def export_locator(network: nn.Module, head: str, path: Path, images: Sequence[Array]) -> float:
-    """Returns the share of votes that differ."""
-    outputs = [field.name for field in fields(READERS[head])]
+def export_encoder(network: Encoder) -> tuple[bytes, float]:
+    """Returns the ONNX, and the largest difference in a descriptor."""
+    traced, tried = (
+        np.random.default_rng(0).integers(256, size=(n, 96, 4), dtype=np.uint8) for n in (64, 112)
+    )
+    outputs = ["descriptors", "distinctness"]
+    onnx = export(
+        network, {"image": traced}, outputs, {name: [0, 1] for name in ["image", *outputs]}
+    )
+    difference = in_torch(network, tried)[0] - Network(onnx)(tried)[0]
+    return onnx, checked(ENCODER, float(np.abs(difference).max()), TOLERANCE)
+
+
+def export_grid(network: GridNet, images: Sequence[Array]) -> tuple[bytes, float]:
+    """Returns the ONNX, and the share of its cells that differ."""
+    outputs = [field.name for field in fields(Cells)]
     free_axes = {"image": [0, 1]} | {name: [0] for name in outputs}
-    exported = export(network, path, {"image": images[0]}, outputs, free_axes)
+    exported = Network(onnx := export(network, {"image": images[0]}, outputs, free_axes))
     differing = []
     for image in images:
         ours, theirs = _by_cell(in_torch(network, image)), _by_cell(exported(image))
@@ -88,18 +110,18 @@ def export_locator(network: nn.Module, head: str, path: Path, images: Sequence[A
             or np.abs(ours[cell] - theirs[cell]).max() > TOLERANCE
             for cell in ours.keys() | theirs.keys()
         ]
-    return checked(path, sum(differing) / max(100, len(differing)), MOST_DIFFERING_VOTES)
+    return onnx, checked(HOMONAV, sum(differing) / max(100, len(differing)), MOST_DIFFERING_VOTES)
 
 
-def export_keypoints(network: nn.Module, path: Path, templates: Sequence[Array]) -> float:
-    """Returns the largest difference in pixels."""
+def export_keypoints(network: nn.Module, templates: Sequence[Array]) -> tuple[bytes, float]:
+    """Returns the ONNX, and the largest difference in pixels."""
     images, shapes = np.stack(templates), np.arange(len(templates))
     inputs = {"images": images[:1], "shape": shapes[:1]}
-    exported = export(
-        network, path, inputs, ["keypoints_xy"], {name: [0] for name in [*inputs, "keypoints_xy"]}
+    onnx = export(
+        network, inputs, ["keypoints_xy"], {name: [0] for name in [*inputs, "keypoints_xy"]}
     )
-    difference = in_torch(network, images, shapes)[0] - exported(images, shapes)[0]
-    return checked(path, float(np.abs(difference).max()), 0.05)
+    difference = in_torch(network, images, shapes)[0] - Network(onnx)(images, shapes)[0]
+    return onnx, checked(KEYPOINTS, float(np.abs(difference).max()), 0.05)
 
 
 def _by_cell(votes: Sequence[Array]) -> dict[tuple[float, ...], Array]:

@@ -18,6 +18,7 @@ from pipeline_core.console import say
 from pipeline_core.files import fingerprint, write_json
 from pipeline_core.learn.common.devices import training_device
 from pipeline_core.learn.common.fit import Session
+from pipeline_core.learn.common.weights import TENSORS
 from pipeline_core.learn.encoder.training import pretrain_encoder
 from pipeline_core.store.pretraining_params import PretrainingParams, load_pretraining_params
 from pipeline_core.synthesis.materials import Materials
@@ -25,7 +26,7 @@ from pipeline_core.synthesis.materials import Materials
 NETWORKS: dict[str, Callable[[PretrainingParams, Materials, Session], nn.Module]] = {
     "encoder": pretrain_encoder
 }
-MATERIALS, TENSORS, RECORD = "data/materials", "network.safetensors", "training.json"
+MATERIALS, RECORD = "data/materials", "training.json"
 
 
 def conditions_of(name: str, params: PretrainingParams, root: Path) -> dict[str, Any]:

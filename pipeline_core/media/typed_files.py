@@ -4,7 +4,7 @@ import difflib
 import json
 from collections.abc import Callable, Mapping
 from functools import reduce
-from operator import getitem
+from operator import getitem, setitem
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -50,19 +50,23 @@ def read_yaml(path: Path) -> Any:
 
 
 def set_yaml_value(path: Path, key: list[str | int], value: object) -> None:
-    """Change one value, and keep the comments and the layout."""
+    edit_yaml(path, lambda document: setitem(reduce(getitem, key[:-1], document), key[-1], value))
+
+
+def edit_yaml(path: Path, change: Callable[[Any], None]) -> bool:
+    """Keep the comments and the layout. Returns whether anything changed."""
     editor = YAML()
     editor.preserve_quotes, editor.width = True, 4096
     editor.indent(sequence=4, offset=2)
     editor.representer.add_representer(
         type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
     )
-    document = editor.load(path)
-    holder = reduce(getitem, key[:-1], document)
-    if holder[key[-1]] != value:
-        holder[key[-1]] = value
-        with whole_file(path) as partial:
-            editor.dump(document, partial)
+    change(document := editor.load(path))
+    if document == editor.load(path):
+        return False
+    with whole_file(path) as partial:
+        editor.dump(document, partial)
+    return True
 
 
 def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

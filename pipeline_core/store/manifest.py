@@ -1,6 +1,6 @@
 """A model's folder names its format and its contents, so that damage is found before use."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,20 @@ MANIFEST = "manifest.json"
 
 def write_manifest(folder: Path, format: int, content: Mapping[str, Any]) -> None:
     """Last, when every other file is there."""
-    contents = {path.name: fingerprint(path) for path in sorted(folder.iterdir())}
+    contents = {
+        path.name: fingerprint(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST
+    }
     write_json(folder / MANIFEST, {"format": format, **content, "contents": contents})
 
 
 @contextmanager
-def reading_manifest(folder: Path, format: int, own_key: str) -> Iterator[dict[str, Any]]:
-    """A key that the block misses counts as damage. Only this kind of model has `own_key`."""
+def reading_manifest(
+    folder: Path, format: int, own_keys: Collection[str], unread: Collection[str] = ()
+) -> Iterator[dict[str, Any]]:
+    """A key that the block misses counts as damage. Only this kind of model has any of `own_keys`.
+
+    What is `unread` is not checked.
+    """
     if not (folder / MANIFEST).is_file():
         raise FormatError(
             f"{folder} is not a model: it has no {MANIFEST}. Train one with `planemark run`."
@@ -28,9 +35,11 @@ def reading_manifest(folder: Path, format: int, own_key: str) -> Iterator[dict[s
     try:
         require_format(folder, manifest["format"], format)
         for name, expected in dict(manifest["contents"]).items():
+            if name in unread:
+                continue
             if not (folder / name).exists() or fingerprint(folder / name) != expected:
                 raise _damaged(folder / name)
-        if own_key not in manifest:
+        if manifest.keys().isdisjoint(own_keys):
             raise FormatError(
                 f"{folder} is another kind of model. `match` takes one such as models/pairs, "
                 "and the other commands one such as models/bundle."

@@ -8,8 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
 
 from pipeline_core.errors import ParamsError
+from pipeline_core.files import require_format
 from pipeline_core.media.typed_files import Key, Strict, dotted, read_yaml, suggestion, validate
+from pipeline_core.store.migrations import migrate_params
 
+FORMAT = 2
 # dvc.yaml watches only these inside a profile, so no other may be set there.
 PROFILE_SECTIONS = ["synthesize", "keypoints_stage1", "keypoints_stage2", "homonav", "pairs"]
 FEW_SHAPES = 5
@@ -47,16 +50,10 @@ class Retraining(Strict):
     side_by_side: Count | None
     retries: Annotated[int, Field(strict=True, ge=0, le=10)]
     retry_seconds: NonNegativeFloat
+    scenes_per_target: Count
     noise_sigmas: NonNegativeFloat
     tolerance: Share
     commit: bool
-
-
-class WarmStart(Strict):
-    weights: Annotated[str, Field(pattern=r"^(w[0-9a-f]{16})?$")]
-    steps_share: Annotated[float, Field(gt=0, le=1)]
-    rate_share: Annotated[float, Field(gt=0, le=1)]
-    new_share: Annotated[float, Field(gt=0, lt=1)]
 
 
 class Render(Strict):
@@ -171,6 +168,12 @@ class Grid(Strict):
     sample_confidence_weight: NonNegativeFloat
 
 
+class EncoderTuning(Strict):
+    rate_share: PositiveFloat
+    made_up_share: Annotated[float, Field(ge=0, lt=1)]
+    made_up: Count
+
+
 class FineTuning(Strict):
     steps: Annotated[int, Field(strict=True, ge=0)]
     learning_rate: Annotated[float, Field(gt=0, le=1)]
@@ -178,13 +181,13 @@ class FineTuning(Strict):
 
 class HomoNav(Tuning):
     backbone: str
-    head: Literal["dense", "grid"]
+    head: Literal["encoder", "grid"]
     input_side: NetworkSide
     input_width: NetworkSide | None
     steps_for_targets: Count | None
     width: Count
-    lattice: Annotated[int, Field(ge=2, le=16)]
     harvest_share: Share
+    encoder: EncoderTuning
     grid: Grid
     views: Views
     fine_tuning: FineTuning
@@ -212,10 +215,6 @@ class Pairs(Schedule):
     most_photos: Annotated[int, Field(strict=True, ge=2)]
 
 
-class BundleParams(Strict):
-    search_sides: Annotated[tuple[NetworkSide, ...], Field(min_length=1)]
-
-
 class Evaluate(Strict):
     worst_cases: Count
     shape_scenes: Count
@@ -225,6 +224,7 @@ class Evaluate(Strict):
 class Params(Strict):
     """The shared sections with the chosen profile laid over them."""
 
+    format: int
     name: Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_plain_name)]
     profile: str
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)]
@@ -232,7 +232,6 @@ class Params(Strict):
     pair_photos: Path
     backbone_folder: Path | None
     processes: Annotated[int, Field(strict=True, ge=1, le=64)]
-    warm_start: WarmStart
     compute: Compute
     retraining: Retraining
     render: Render
@@ -241,7 +240,6 @@ class Params(Strict):
     keypoints_stage2: KeypointTraining
     homonav: HomoNav
     pairs: Pairs
-    bundle: BundleParams
     evaluate: Evaluate
 
 
@@ -250,6 +248,9 @@ def load_params(path: Path, profile: str | None = None) -> Params:
     shared = read_yaml(path)
     if not isinstance(shared, dict) or not isinstance(shared.get("profiles"), dict):
         raise ParamsError(f"{path} has no `profiles` section. Restore it from a new project.")
+    migrate_params(shared)
+    if isinstance(shared.get("format"), int):
+        require_format(path, shared["format"], FORMAT)
     profiles = shared.pop("profiles")
     checked = {str(name): _with_profile(path, shared, str(name), p) for name, p in profiles.items()}
     chosen = profile or shared.get("profile")

@@ -84,10 +84,11 @@ class Project:
         return self.root / "reports"
 
     @property
-    def scratch(self) -> Path:
-        """This machine's locks, checkpoints and Prefect history. No result depends on it."""
-        return self.root / ".planemark"
+    def gate_report(self) -> Path:
+        """How the bundle did against the shipped model."""
+        return self.reports / "gate.json"
 
-    def start(self, content_hash: str) -> Path:
-        """Weights from which training may start."""
-        return self.models / f"start-{content_hash}"
+    @property
+    def scratch(self) -> Path:
+        """This machine's locks, caches, checkpoints and Prefect history. No result depends on it."""
+        return self.root / ".planemark"

@@ -1,5 +1,6 @@
 """Every use of Albumentations. Each call is seeded, or workers would repeat each other."""
 
+import threading
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,9 @@ from pipeline_core.geometry.plane import Array
 from pipeline_core.media.images import size_wh
 from pipeline_core.store.params import TemplateViews
 from pipeline_core.synthesis.roads import stray_paint, wear
+
+# Threads share the pipelines, and a pipeline holds its seed.
+_SEEDED = threading.Lock()
 
 
 def template_view(
@@ -33,8 +37,9 @@ def photograph(rng: np.random.Generator, scene: Array) -> Array:
 
 
 def _apply(rng: np.random.Generator, pipeline: A.Compose, image: Array) -> Any:
-    pipeline.set_random_seed(int(rng.integers(2**31)))
-    return pipeline(image=image)
+    with _SEEDED:
+        pipeline.set_random_seed(int(rng.integers(2**31)))
+        return pipeline(image=image)
 
 
 @cache

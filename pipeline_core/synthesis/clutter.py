@@ -29,7 +29,7 @@ def find_photos(folder: Path, param: str = "backgrounds") -> list[Path]:
 
 def clutter(
     rng: np.random.Generator,
-    photos: Sequence[Path | Pyramid],
+    photos: Sequence[Path],
     wh: tuple[int, int],
     strewn_share: float,
 ) -> Array:
@@ -46,23 +46,14 @@ def clutter(
     return picture
 
 
-def decoy(picture: Array) -> Pyramid:
-    """A target made into something else of the same style, from which to cut hard backgrounds."""
-    mirrored = picture[:, ::-1]
-    recoloured = np.roll(mirrored, 1, axis=2)
-    is_colourful = cv2.absdiff(recoloured, mirrored).mean() > 20
-    return Pyramid(np.ascontiguousarray(recoloured if is_colourful else 255 - mirrored))
-
-
 @lru_cache(maxsize=128)
 def _photo(path: Path) -> Pyramid:
     return Pyramid(shrink_to(read_rgb(path), 1024))
 
 
-def _crop(rng: np.random.Generator, photos: Sequence[Path | Pyramid], wh: tuple[int, int]) -> Array:
+def _crop(rng: np.random.Generator, photos: Sequence[Path], wh: tuple[int, int]) -> Array:
     """Bent and recoloured, or a network would learn the few photos by heart."""
-    photo = photos[int(rng.integers(len(photos)))]
-    photo = _photo(photo) if isinstance(photo, Path) else photo
+    photo = _photo(photos[int(rng.integers(len(photos)))])
     zoom = max(photo.wh) / max(wh) * np.exp(rng.uniform(np.log(0.4), np.log(2.5)))
     photo_from_crop = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), zoom)
     photo_from_crop[:, 0] *= np.exp(rng.normal(0, 0.25))

@@ -12,6 +12,7 @@ from pipeline_core.store.params import Synthesize
 from pipeline_core.store.shards import Row
 from pipeline_core.synthesis.augment import photograph
 from pipeline_core.synthesis.clutter import clutter
+from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.poses import (
     dashcam_poses,
     fitting_size,
@@ -20,9 +21,8 @@ from pipeline_core.synthesis.poses import (
     wild_poses,
 )
 from pipeline_core.synthesis.roads import road, shadowed, wear
+from pipeline_core.synthesis.stock import GROUND_WH, road_ground
 from pipeline_core.targets.target import DASHCAM_STRETCH, Target
-
-BACKGROUND_SIDE = 256
 
 
 def scene(
@@ -62,15 +62,12 @@ def scene(
 
 
 def background(rng: np.random.Generator, photos: Sequence[Path], params: Synthesize) -> Row:
-    picture = clutter(rng, photos, (BACKGROUND_SIDE, BACKGROUND_SIDE), params.clutter_share)
+    picture = clutter(rng, photos, GROUND_WH, params.clutter_share)
     return Row(encode(picture, "JPEG"))
 
 
 def road_background(rng: np.random.Generator, photos: Sequence[Path]) -> Row:
-    picture = road(rng, clutter(rng, photos, (BACKGROUND_SIDE, BACKGROUND_SIDE), 0))
-    return Row(
-        encode(cv2.GaussianBlur(shadowed(rng, picture), (0, 0), rng.uniform(0.4, 1.2)), "JPEG")
-    )
+    return Row(encode(road_ground(rng, Materials(photos, [], [])), "JPEG"))
 
 
 def _layer(target: Target, scene_from_target: Array, wh: tuple[int, int]) -> Array:

@@ -21,8 +21,10 @@ from pipeline_core.geometry.plane import (
 )
 from pipeline_core.media.images import encode, grey, over, read_pixels, scaled_wh, size_wh
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.targets.target import Kind, Target, corners_of, unit_from_sprite
+from pipeline_core.targets.target import PARTS, Kind, Target, corners_of, unit_from_sprite
 
+# Part of every cached target's name. Raise it when targets would come out otherwise.
+VERSION = 1
 LONGEST_SIDE = 768
 SVG_SIDE = 1200
 SPRITE_SIDE = 384
@@ -198,18 +200,10 @@ def _photo(source: Source, rgba: Array, corners_xy: Array, longest_side: int) ->
 
 
 def _target(source: Source, kind: Kind, reference_from_target: Array, *pictures: Array) -> Target:
-    wh, (image, mask, sprite) = size_wh(pictures[0]), map(encode, pictures)
+    png = dict(zip(PARTS, map(encode, pictures), strict=True)).__getitem__
+    wh, regions = size_wh(pictures[0]), source.polygons
     return Target(
-        source.name,
-        source.identity,
-        kind,
-        wh,
-        reference_from_target,
-        source.size_mm,
-        image,
-        mask,
-        sprite,
-        source.polygons,
+        source.name, source.identity, kind, wh, reference_from_target, source.size_mm, png, regions
     )
 
 

@@ -1,10 +1,11 @@
 """A rendered target, and the folder in which the pipeline and bundles keep them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -31,7 +32,7 @@ SHAPE_FOCUS = 0.48
 # Shapes are also sought in the frame stretched this much in height, as a dashcam flattens them.
 DASHCAM_STRETCH = 2.5
 
-_decoded = lru_cache(maxsize=8)(decode)
+PARTS = ("references", "masks", "sprites")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,26 +48,51 @@ class Target:
     wh: tuple[int, int]
     reference_from_target: Array
     size_mm: tuple[float, float] | None
-    image_png: bytes
-    mask_png: bytes
-    sprite_png: bytes
+    # Gives each of `PARTS`.
+    png: Callable[[str], bytes]
     # Polygons in the pixels of the reference picture.
     regions: Mapping[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any], png: Callable[[str], bytes]) -> "Target":
+        return cls(
+            entry["name"],
+            entry["identity"],
+            entry["kind"],
+            tuple(entry["wh"]),
+            np.array(entry["reference_from_target"]),
+            entry["size_mm"] and tuple(entry["size_mm"]),
+            png,
+            {name: np.array(xy) for name, xy in entry.get("regions", {}).items()},
+        )
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        """All but its pictures, as JSON."""
+        return {
+            "name": self.name,
+            "identity": self.identity,
+            "kind": self.kind,
+            "wh": self.wh,
+            "reference_from_target": self.reference_from_target.tolist(),
+            "size_mm": self.size_mm,
+            "regions": {name: xy.tolist() for name, xy in self.regions.items()},
+        }
 
     @property
     def image(self) -> Array:
         """RGB. A shape is white on black."""
-        return _decoded(self.image_png)
+        return _decoded(self, "references")
 
     @property
     def mask(self) -> Array:
         """255 on a shape's ink and on a photo's opaque part."""
-        return _decoded(self.mask_png)
+        return _decoded(self, "masks")
 
     @property
     def sprite(self) -> Array:
         """RGBA: the box and its surroundings, from which views are synthesised."""
-        return decode(self.sprite_png)
+        return decode(self.png("sprites"))
 
     @property
     def aspect(self) -> float:
@@ -89,6 +115,11 @@ class Target:
         if name not in self.regions:
             raise TargetError(f"{self.name} has no region {name!r}. It has: {list(self.regions)}.")
         return project(np.linalg.inv(self.reference_from_target), self.regions[name])
+
+
+@lru_cache(maxsize=32)
+def _decoded(target: Target, part: str) -> Array:
+    return decode(target.png(part))
 
 
 def corners_of(kind: Kind, wh: tuple[int, int]) -> Array:
@@ -117,50 +148,21 @@ def of_kind(targets: Sequence[Target], kind: Kind) -> list[Target]:
     return [target for target in targets if target.kind == kind]
 
 
-def _picture_paths(folder: Path, name: str) -> list[Path]:
-    return [folder / part / f"{name}.png" for part in ("references", "masks", "sprites")]
-
-
 def save_targets(targets: Sequence[Target], folder: Path) -> None:
-    for target in targets:
-        pictures = (target.image_png, target.mask_png, target.sprite_png)
-        for path, picture in zip(_picture_paths(folder, target.name), pictures, strict=True):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(picture)
-    entries = [
-        {
-            "name": target.name,
-            "identity": target.identity,
-            "kind": target.kind,
-            "wh": target.wh,
-            "reference_from_target": target.reference_from_target.tolist(),
-            "size_mm": target.size_mm,
-            "regions": {name: xy.tolist() for name, xy in target.regions.items()},
-        }
-        for target in targets
-    ]
+    for target, part in product(targets, PARTS):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+        (folder / part / f"{target.name}.png").write_bytes(target.png(part))
+    entries = [target.entry for target in targets]
     write_json(folder / "targets.json", {"format": FORMAT, "targets": entries})
 
 
 def load_targets(folder: Path) -> list[Target]:
+    def pictures(name: str) -> dict[str, bytes]:
+        return {part: (folder / part / f"{name}.png").read_bytes() for part in PARTS}
+
     index = read_json(folder / "targets.json")
     try:
         require_format(folder, index["format"], FORMAT)
-        return [
-            Target(
-                entry["name"],
-                entry["identity"],
-                entry["kind"],
-                tuple(entry["wh"]),
-                np.array(entry["reference_from_target"]),
-                entry["size_mm"] and tuple(entry["size_mm"]),
-                image.read_bytes(),
-                mask.read_bytes(),
-                sprite.read_bytes(),
-                {name: np.array(xy) for name, xy in entry.get("regions", {}).items()},
-            )
-            for entry in index["targets"]
-            for image, mask, sprite in [_picture_paths(folder, entry["name"])]
-        ]
+        return [Target.of(entry, pictures(entry["name"]).__getitem__) for entry in index["targets"]]
     except (KeyError, TypeError, OSError) as error:
         raise FormatError(f"{folder} is damaged: {error}. Restore or rebuild it.") from error

@@ -1,14 +1,17 @@
 """How good a reference is, and why."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
+from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.symmetry import symmetries
 from pipeline_core.engine.texture.patches import Patches
-from pipeline_core.engine.texture.refine import JUDGED_LEVEL, LEVELS
+from pipeline_core.engine.texture.refine import JUDGED_LEVEL, LEVELS, TextureRefiner
 from pipeline_core.geometry.plane import extent
+from pipeline_core.geometry.warp import Warp
+from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 SMALL_PX = 150
@@ -19,7 +22,7 @@ REPEAT_CORRELATION = 0.8
 NEARLY_THE_SAME = 0.5
 
 
-def weaknesses(target: Target, look_alikes: Mapping[str, float]) -> list[str]:
+def weaknesses(target: Target, look_alikes: Sequence[Target]) -> list[str]:
     """None for a good reference. `look_alikes` are this target's."""
     found = []
     if (order := len(symmetries(target))) > 1:
@@ -37,11 +40,14 @@ def weaknesses(target: Target, look_alikes: Mapping[str, float]) -> list[str]:
         found.append("repeats: one part may be taken for another, so include its border")
     if extent(target.corners_xy) < SMALL_PX:
         found.append("few pixels: a closer picture would align more exactly")
-    found += [
-        f"too like {name}: {share:.0%} of it matches, so photos must show where they differ"
-        for name, share in look_alikes.items()
-        if share > NEARLY_THE_SAME
-    ]
+    for other in look_alikes:
+        laid_over = Proposal(target, Warp.between(target.corners_xy, other.corners_xy))
+        fit = TextureRefiner().refine(Pyramid(other.image), laid_over)
+        if fit and fit.agreement > NEARLY_THE_SAME:
+            found.append(
+                f"too like {other.name}: {fit.agreement:.0%} of it matches, "
+                "so photos must show where they differ"
+            )
     return found
 
 

@@ -39,7 +39,12 @@ def photos_in(paths: Sequence[Path], out: Path | None) -> list[Path]:
 
 
 def align_files(
-    aligner: Aligner, files: Sequence[Path], listing: Listing, out: Path | None, read_ahead: bool
+    aligner: Aligner,
+    files: Sequence[Path],
+    listing: Listing,
+    out: Path | None,
+    read_ahead: bool,
+    most: int | None = None,
 ) -> bool:
     """Returns whether every file could be read."""
     all_read, pictures = True, _read(files)
@@ -50,7 +55,7 @@ def align_files(
         ):
             if photo:
                 started = time.perf_counter()
-                found = aligner.search(photo)
+                found = aligner.search(photo, most)
                 reason = None if found else why_absent(photo)
                 ms = 1e3 * (time.perf_counter() - started - photo.late_seconds)
                 result = replace(result, alignments=found, ms=ms, reason=reason)

@@ -52,12 +52,12 @@ def harvest_video(aligner: Aligner, video: Path) -> Yield:
 
 
 def is_missed_by_search(aligner: Aligner, held: Alignment) -> bool:
-    """Whether the global pass alone would not have found what tracking holds."""
+    """Whether the search alone would not have found what tracking holds."""
     return not any(
         one.verdict == "aligned"
         and one.target == held.target
         and is_same_object(one.pose, held.pose)
-        for one in aligner.search(held.photo, attempts=1)
+        for one in aligner.search(held.photo)
     )
 
 

@@ -1,21 +1,23 @@
-"""HomoNav's tracking regime: measure where the target was, and search only when it is lost."""
+"""HomoNav's tracking regime: measure where each target was, and search now and then for more."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment, without_overlaps
-from pipeline_core.engine.proposal import Guess
-from pipeline_core.geometry.plane import Array, extent, homography_between
+from pipeline_core.engine.proposal import Proposal, is_same_object
+from pipeline_core.geometry.plane import Array, extent
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import PictureSource
 from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.targets.target import of_kind
 
-# While lost, every frame gets the first search, and one in this many the wider ones too.
-# While partly hidden, one in this many gets the first search.
-WIDE_SEARCH_EVERY = 3
+# One frame in so many gets the search's first look, which finds large targets, and all its looks.
+LOOK_EVERY = {"held": (8, 24), "lost": (1, 4), "surveying": (1, 1)}
 # A move of under this many error bars is mostly noise, and is followed only slowly.
 NOISE_BARS = 2.0
 NOISE_PX = (0.3, 0.8)
@@ -36,7 +38,8 @@ class Tracker:
     def __init__(self, aligner: Aligner) -> None:
         self.aligner = aligner
         self._tracks: list[_Track] = []
-        self._lost_frames = 0
+        self._frames = 0
+        self._has_shapes = bool(of_kind(aligner.targets, "shape"))
 
     @classmethod
     def load(cls, folder: str | Path, threads: int | None = None) -> "Tracker":
@@ -52,35 +55,47 @@ class Tracker:
         """The targets in the next frame, as `Aligner.align` gives them."""
         photo = Pyramid.open(frame)
         tracks = [new for old in self._tracks if (new := self._followed(photo, old))]
-        # A marking leaves the frame as the next one enters, so shapes are sought all the time.
-        is_held = any(t.answer.verdict == "aligned" and t.answer.paint_left is None for t in tracks)
-        is_wide = self._lost_frames % WIDE_SEARCH_EVERY == 0
-        is_glimpsed = any(track.answer.paint_left is None for track in tracks)
-        if not is_held and (is_wide or not is_glimpsed):
-            found = self.aligner.search(photo, None if is_wide and not is_glimpsed else 1)
-            tracks += [_Track(answer, np.zeros((4, 2))) for answer in found]
+        tracks += [_Track(answer, np.zeros((4, 2))) for answer in self._further(photo, tracks)]
         answers = without_overlaps(track.answer for track in tracks)
-        is_found = any(answer.verdict == "aligned" for answer in answers)
-        self._lost_frames = 0 if is_found else self._lost_frames + 1
         self._tracks = [track for track in tracks if track.answer in answers]
+        self._frames += 1
         return answers
+
+    def _further(self, photo: Pyramid, tracks: Sequence[_Track]) -> list[Alignment]:
+        held = [track.answer.pose for track in tracks if track.answer.verdict == "aligned"]
+        # A marking leaves the frame as the next one enters, so shapes are sought all the time.
+        is_surveying = self._has_shapes and all(t.answer.paint_left is not None for t in tracks)
+        first, whole = LOOK_EVERY["surveying" if is_surveying else "held" if held else "lost"]
+        if self._frames % first:
+            return []
+        looks = islice(self.aligner.looks(photo), 1 if self._frames % whole else None)
+        # Another name for what is held is measured too, and may take its place.
+        further = (
+            proposal
+            for proposal in chain(*looks)
+            if not any(
+                pose.target is proposal.target and is_same_object(pose, proposal) for pose in held
+            )
+        )
+        return list(self.aligner.answers(photo, further))
 
     def _followed(self, photo: Pyramid, track: _Track) -> _Track | None:
         before, target = track.answer, track.answer.pose.target
-        ahead = homography_between(target.corners_xy, before.corners + track.velocity_xy)
-        starts = [
-            Guess(target, ahead, before.pose.support, is_close=True),
-            Guess(target, before.pose.photo_from_target, before.pose.support),
-        ]
+        ahead = Warp.between(target.corners_xy, before.corners + track.velocity_xy)
+        starts = [Proposal(target, ahead, is_close=True), Proposal(target, before.pose.warp)]
         answer = None
-        for start in filter(lambda start: start.is_plausible, starts[bool(before.reason) :]):
-            answer = self.aligner.measurer.settle(photo, [start]) or answer
+        for start in starts[1:] if before.reason else starts:
+            if start.is_plausible:
+                answer = next(self.aligner.answers(photo, [start]), answer)
             if answer and answer.verdict == "aligned":
                 break
         if answer is None:
             return None
         moved_xy = answer.corners - before.corners
-        if answer.reason or before.reason or np.abs(moved_xy).max() > extent(before.corners) / 2:
+        has_jumped = (
+            answer.target != before.target or np.abs(moved_xy).max() > extent(before.corners) / 2
+        )
+        if answer.reason or before.reason or has_jumped:
             return _Track(answer, np.zeros((4, 2)))
         return _Track(_steadied(answer, before.corners), 0.8 * moved_xy)
 
@@ -91,6 +106,6 @@ def _steadied(answer: Alignment, before_xy: Array) -> Alignment:
     gain = np.clip((np.hypot(*moved_xy.T).mean() / noise_px) ** 3, LEAST_GAIN, 1)
     if gain == 1:
         return answer
-    matrix = homography_between(answer.pose.target.corners_xy, before_xy + gain * moved_xy)
-    pose = replace(answer.pose, photo_from_target=matrix)
-    return replace(answer, fit=replace(answer.fit, pose=pose))
+    warp = Warp.between(answer.pose.target.corners_xy, before_xy + gain * moved_xy)
+    pose = replace(answer.pose, warp=warp)
+    return replace(answer, measurement=replace(answer.measurement, pose=pose))

@@ -7,8 +7,9 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Guess, is_same_object
+from pipeline_core.engine.proposal import Proposal, is_same_object
 from pipeline_core.geometry.plane import Array, extent, project
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.targets.target import Target
 
 # The paper does not give its layout. This is a 5x5 lattice, and four points round its centre.
@@ -31,24 +32,26 @@ class Cells:
     sample_confidence: Array
     keypoint_confidence: Array
 
-    def guesses(self, targets: Sequence[Target], wh: tuple[int, int], patience: int) -> list[Guess]:
+    def guesses(
+        self, targets: Sequence[Target | None], wh: tuple[int, int], patience: int
+    ) -> list[Proposal]:
         """As in the paper, the best cell always answers."""
-        guesses: list[Guess] = []
+        guesses: list[Proposal] = []
         for index in range(max(1, int(np.sum(self.objectness > LEAST_OBJECTNESS)))):
-            guess = self._guess(index, targets[self.target[index]])
+            target = targets[self.target[index]]
+            guess = target and self._guess(index, target)
             if guess and not any(
                 other.target is guess.target and is_same_object(other, guess) for other in guesses
             ):
                 guesses.append(guess)
         return guesses[:patience]
 
-    def _guess(self, index: int, target: Target) -> Guess | None:
+    def _guess(self, index: int, target: Target) -> Proposal | None:
         image_xy = self.image_xy[index].reshape(-1, 2).astype(float)
         tolerance = max(5.0, 0.1 * extent(image_xy[[0, 20, 24, 4]]))
         target_xy = project(target.target_from_unit, KEYPOINTS_XY)
         matrix, _ = cv2.findHomography(target_xy, image_xy, cv2.RANSAC, tolerance, maxIters=100)
         if matrix is None:
             return None
-        # On the dense head's scale: each keypoint is a vote.
-        guess = Guess(target, matrix, len(KEYPOINTS_XY) * float(self.objectness[index]) ** 0.5)
+        guess = Proposal(target, Warp(matrix), float(self.objectness[index]))
         return guess if guess.is_plausible else None

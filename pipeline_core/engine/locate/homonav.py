@@ -5,110 +5,75 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from pipeline_core.engine.locate.cells import Cells
-from pipeline_core.engine.locate.votes import FIRM_SUPPORT, Votes
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.locate.votes import Votes
+from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.runtime import Network
-from pipeline_core.engine.shape.road import RoadBlobs
-from pipeline_core.geometry.plane import (
-    UNIT_CORNERS,
-    Array,
-    extent,
-    fit_affine,
-    overlap,
-    project,
-    resizing,
-    shift,
-)
+from pipeline_core.geometry.plane import UNIT_CORNERS, Array, fit_affine, overlap, resizing
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.store.bundle import LOCATOR, SPECIALISTS, Bundle, InputSides
-from pipeline_core.targets.target import DASHCAM_STRETCH, SHAPE_FOCUS, Target, focus_size, of_kind
+from pipeline_core.store.model import HOMONAV, SPECIALISTS, HomoNavSetup, Model
+from pipeline_core.targets.target import SHAPE_FOCUS, Target, focus_size, of_kind
 
 READERS: dict[str, type[Votes | Cells]] = {"dense": Votes, "grid": Cells}
 SEARCH_PATIENCE = 5
-# As shares of the training size.
+# The usual search would see only the parts of a large shape. As shares of the training size.
 LARGE_SHAPE_SIDES = (0.7, 1.25)
-ROAD_SIDE = 512
-ROAD_TOP = 0.38
-
+# A second pass that moves this share of the size was far from the view that it is most exact on.
+FAR = 0.2
 
 Run = Callable[[Array], Sequence[Array]]
 
 
-class NetworkLocator:
+class HomoNavLocator:
     def __init__(
         self,
         network: Run,
-        head: str,
+        setup: HomoNavSetup,
         targets: Sequence[Target],
-        sides: InputSides,
-        specialists: Mapping[Target, Run] | None = None,
+        specialists: Mapping[str, Run] | None = None,
     ) -> None:
-        """A target's specialist, if it has one, makes its second pass."""
-        self._network, self._reader, self._targets = network, READERS[head], targets
-        self._sides, self._specialists = sides, specialists or {}
-        self._road_blobs = RoadBlobs(of_kind(targets, "shape"))
+        """A target's specialist, by its identity, makes its second pass."""
+        self._network, self._reader, self._setup = network, READERS[setup.head], setup
+        by_identity = {target.identity: target for target in targets}
+        self._targets = [by_identity.get(identity) for identity in setup.identities]
+        self._specialists, self._sides = specialists or {}, [float(setup.search_side)]
+        if of_kind(targets, "shape"):
+            self._sides += [share * setup.focus_side for share in LARGE_SHAPE_SIDES]
 
     @classmethod
-    def of(cls, bundle: Bundle, threads: int | None = None) -> "NetworkLocator":
+    def of(cls, model: Model, targets: Sequence[Target], threads: int | None) -> "HomoNavLocator":
+        assert model.homonav is not None
         specialists = {
-            bundle.targets[int(path.stem)]: Network(path, threads)
-            for path in bundle.folder.glob(f"{SPECIALISTS}/*.onnx")
+            identity: Network(onnx, threads)
+            for index, identity in enumerate(model.homonav.identities)
+            if (onnx := model.networks.get(f"{SPECIALISTS}/{index}"))
         }
-        network = Network(bundle.folder / LOCATOR, threads)
-        return cls(network, bundle.head, bundle.targets, bundle.sides, specialists)
+        return cls(Network(model.networks[HOMONAV], threads), model.homonav, targets, specialists)
 
-    def searches(self, photo: Pyramid) -> Iterator[list[Guess]]:
-        return (self._search(photo, side) for side in self._sides.search)
+    def propose(self, photo: Pyramid) -> Iterator[list[Proposal]]:
+        first = [proposal for proposal in self.first_pass(photo) if proposal.probability > 0.25]
+        yield [proposal for proposal in self.focus(photo, first) if proposal.probability > 0.25]
 
-    def large_shapes(self, photo: Pyramid) -> list[Guess]:
-        """The usual search would see only their parts."""
-        if not of_kind(self._targets, "shape"):
-            return []
-        guesses = (
-            g for side in LARGE_SHAPE_SIDES for g in self._search(photo, side * self._sides.focus)
-        )
-        return sorted((g for g in guesses if g.target.kind == "shape"), key=lambda g: -g.support)
+    def first_pass(self, photo: Pyramid) -> list[Proposal]:
+        return [proposal for side in self._sides for proposal in self._search(photo, side)]
 
-    def road_search(self, photo: Pyramid) -> tuple[list[list[Guess]], list[Guess]]:
-        """Shapes as a dashcam sees them: small and flat, below the top of the frame.
+    def focus(self, photo: Pyramid, proposals: Sequence[Proposal]) -> list[Proposal]:
+        return [closer for proposal in proposals for closer in self._closer(photo, proposal)]
 
-        First each voted blob's poses by its silhouette, and then the votes' own poses.
-        """
-        scale, top = ROAD_SIDE * np.sqrt(0.75 / np.prod(photo.wh)), ROAD_TOP * photo.wh[1]
-        photo_from_image, wh = self._frame(photo, top, scale, DASHCAM_STRETCH * scale)
-        votes = self._reader(*self._network(photo.view(photo_from_image, wh)))
-        seeds_xy = project(photo_from_image, votes.image_xy.reshape(-1, 2))
-        guesses = self._guesses(votes, photo_from_image, wh, SEARCH_PATIENCE)
-        return (
-            list(filter(None, self._road_blobs.guesses(photo, top, seeds_xy))),
-            [guess for guess in guesses if guess.target.kind == "shape"],
-        )
-
-    def focus(self, photo: Pyramid, guess: Guess) -> list[Guess]:
+    def _closer(self, photo: Pyramid, guess: Proposal) -> list[Proposal]:
         closer = self._second_pass(photo, guess)
-        if closer and (closer[0].target is not guess.target or _moved_far(guess, closer[0])):
-            # The crop was far from the view that the network is most exact on.
+        if closer and (closer[0].target is not guess.target or closer[0].distance(guess) > FAR):
             return self._second_pass(photo, closer[0]) or closer
         return closer
 
-    def is_firm(self, guess: Guess) -> bool:
-        return guess.support >= FIRM_SUPPORT
-
-    def _search(self, photo: Pyramid, side: float) -> list[Guess]:
+    def _search(self, photo: Pyramid, side: float) -> list[Proposal]:
         # A 4:3 photo gets `side` as its long side, and any other gets as many pixels.
-        scale = side * np.sqrt(0.75 / np.prod(photo.wh))
-        return self._look(
-            self._network, photo, *self._frame(photo, 0, scale, scale), SEARCH_PATIENCE
-        )
+        scale, step = side * np.sqrt(0.75 / np.prod(photo.wh)), self._reader.SIDE_STEP
+        width, height = (max(1, round(n * scale / step)) * step for n in photo.wh)
+        photo_from_image = resizing((width, height), photo.wh)
+        return self._look(self._network, photo, photo_from_image, (width, height), SEARCH_PATIENCE)
 
-    def _frame(self, photo: Pyramid, top: float, *scale_xy: float) -> tuple[Array, tuple[int, int]]:
-        """`photo_from_image` and the image's size, for the photo below `top`."""
-        step, searched_wh = self._reader.SIDE_STEP, (photo.wh[0], photo.wh[1] - top)
-        width, height = (max(1, round(n / step)) * step for n in np.multiply(searched_wh, scale_xy))
-        return shift(0, top) @ resizing((width, height), searched_wh), (width, height)
-
-    def _second_pass(self, photo: Pyramid, guess: Guess) -> list[Guess]:
-        side, aspect = self._sides.focus, np.asarray(guess.target.focus_aspect)
+    def _second_pass(self, photo: Pyramid, guess: Proposal) -> list[Proposal]:
+        side, aspect = self._setup.focus_side, np.asarray(guess.target.focus_aspect)
         size_xy = side * focus_size(aspect) * aspect ** np.array([0.5, -0.5])
         if guess.target.kind == "shape":
             step = self._reader.SIDE_STEP
@@ -117,11 +82,10 @@ class NetworkLocator:
                 step * int(np.ceil(1.2 * SHAPE_FOCUS * side / step)),
             )
         crop_xy = (UNIT_CORNERS - 0.5) * size_xy + (side - 1) / 2
-        network = self._specialists.get(guess.target, self._network)
+        network = self._specialists.get(guess.target.identity, self._network)
         guesses = self._look(network, photo, fit_affine(crop_xy, guess.corners_xy), (side, side), 2)
         # The closer look may name another target, but not one that stands beside this one.
-        near = (g for g in guesses if overlap(g.corners_xy, guess.corners_xy) > 0.05)
-        return list(filter(self.is_firm, near))
+        return [g for g in guesses if overlap(g.corners_xy, guess.corners_xy) > 0.05]
 
     def _look(
         self,
@@ -130,19 +94,7 @@ class NetworkLocator:
         photo_from_image: Array,
         wh: tuple[int, int],
         patience: int,
-    ) -> list[Guess]:
+    ) -> list[Proposal]:
         votes = self._reader(*network(photo.view(photo_from_image, wh)))
-        return self._guesses(votes, photo_from_image, wh, patience)
-
-    def _guesses(
-        self, votes: Votes | Cells, photo_from_image: Array, wh: tuple[int, int], patience: int
-    ) -> list[Guess]:
-        return [
-            Guess(guess.target, photo_from_image @ guess.photo_from_target, guess.support)
-            for guess in votes.guesses(self._targets, wh, patience)
-        ]
-
-
-def _moved_far(before: Guess, after: Guess) -> bool:
-    moved_px = np.linalg.norm(after.corners_xy - before.corners_xy, axis=1).mean()
-    return bool(moved_px > 0.2 * extent(after.corners_xy))
+        guesses = votes.guesses(self._targets, wh, patience)
+        return [guess.moved(photo_from_image @ guess.photo_from_target) for guess in guesses]

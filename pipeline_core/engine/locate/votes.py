@@ -1,4 +1,5 @@
-"""From a network's votes, each "this pixel is that point of that target", to poses."""
+"""From the votes of a format 1 bundle's dense head, each "this pixel is that point of that
+target", to poses."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,17 +8,16 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.proposal import Proposal
 from pipeline_core.geometry.plane import Array, box_corners, from_affine, project, shared_area
-from pipeline_core.targets.target import Target
+from pipeline_core.geometry.warp import Warp
+from pipeline_core.targets.target import STRIDE, Target
 
-STRIDE = 8
 LEAST_CONFIDENCE = 0.12
 LEAST_VOTES = 3
 LEAST_SUPPORT = 0.4
 # Chance fits lie below this support, nearly always.
 FIRM_SUPPORT = 4.0
-STRONG_SUPPORT = 10.0
 # A true pose has at least about this much confidence for each cell that it covers.
 FULL_DENSITY = 0.25
 INKED_SHARE = 0.4
@@ -35,28 +35,29 @@ class Votes:
     unit_xy: Array
     confidence: Array
 
-    def guesses(self, targets: Sequence[Target], wh: tuple[int, int], patience: int) -> list[Guess]:
+    def guesses(
+        self, targets: Sequence[Target | None], wh: tuple[int, int], patience: int
+    ) -> list[Proposal]:
         """Poses in the voters' image, best first.
 
         Targets are tried from the most voted down, until `patience` of them give nothing firm.
         """
         sure = self.confidence > LEAST_CONFIDENCE
         sureness = np.bincount(self.target[sure], self.confidence[sure] ** 2)
-        guesses: list[Guess] = []
+        guesses: list[Proposal] = []
         for index in np.argsort(-sureness)[: np.count_nonzero(sureness)]:
-            own = np.flatnonzero(sure & (self.target == index))
-            copies = list(_copies(self, own, targets[index], wh))
+            if (target := targets[index]) is None:
+                continue
+            copies = list(_copies(self, np.flatnonzero(sure & (self.target == index)), target, wh))
             guesses += copies
-            if all(copy.support < FIRM_SUPPORT for copy in copies):
-                # Beside a strong guess, no weak one will be tried.
-                patience -= 3 if any(guess.support > STRONG_SUPPORT for guess in guesses) else 1
+            patience -= all(copy.probability < 0.5 for copy in copies)
             if patience <= 0:
                 break
-        return sorted(guesses, key=lambda guess: -guess.support)
+        return sorted(guesses, key=lambda guess: -guess.probability)
 
 
-def _copies(votes: Votes, left: Array, target: Target, wh: tuple[int, int]) -> Iterator[Guess]:
-    """Fit the strongest copy, take away the votes that it covers, and go on while that pays."""
+def _copies(votes: Votes, left: Array, target: Target, wh: tuple[int, int]) -> Iterator[Proposal]:
+    """Measurement the strongest copy, take away the votes that it covers, and go on while that pays."""
     frame_xy, weak_fits = box_corners(0, 0, *wh), 0
     inked = 1 if target.kind == "photo" else INKED_SHARE
     while len(left) >= LEAST_VOTES and weak_fits < (2 if target.kind == "photo" else 4):
@@ -66,14 +67,15 @@ def _copies(votes: Votes, left: Array, target: Target, wh: tuple[int, int]) -> I
         )
         if fit is None:
             return
-        guess, taken = Guess(target, fit[0], float(votes.confidence[left][fit[1]].sum())), fit[1]
+        guess, taken = Proposal(target, Warp(fit[0])), fit[1]
+        mass = float(votes.confidence[left][taken].sum())
         support = 0.0
         if guess.is_plausible:
             # Clutter gives scattered votes that agree by chance. A target's votes fill its outline.
             cells = max(1.0, shared_area(guess.corners_xy, frame_xy) * inked / STRIDE**2)
-            support = guess.support * min(1.0, guess.support / cells / FULL_DENSITY)
+            support = mass * min(1.0, mass / cells / FULL_DENSITY)
         if support >= LEAST_SUPPORT:
-            yield Guess(target, fit[0], support)
+            yield Proposal(target, guess.warp, support / (support + FIRM_SUPPORT))
             unit_xy = project(np.linalg.inv(fit[0] @ target.target_from_unit), image_xy)
             taken = taken | (np.abs(unit_xy - 0.5).max(axis=1) < 0.55)
         weak_fits += support < FIRM_SUPPORT

@@ -34,13 +34,18 @@ class Matcher:
     """Aligns two images. Make one with `Matcher.load`."""
 
     def __init__(self, folder: Path, model: PairModel, threads: int | None) -> None:
-        self._model, self._descriptors = model, Network(folder / DESCRIPTORS, threads)
-        self._regressors = {t: Network(folder / f"{t}.onnx", threads) for t in model.transforms}
+        self._model, self._descriptors = (
+            model,
+            Network((folder / DESCRIPTORS).read_bytes(), threads),
+        )
+        self._regressors = {
+            t: Network((folder / f"{t}.onnx").read_bytes(), threads) for t in model.transforms
+        }
 
     @classmethod
     def load(cls, folder: str | Path, threads: int | None = None) -> "Matcher":
         """Open a model that the `pairs` stage made."""
-        with reading_manifest(Path(folder), FORMAT, "pair_model") as manifest:
+        with reading_manifest(Path(folder), FORMAT, ["pair_model"]) as manifest:
             model = PairModel(**manifest["pair_model"])
         return cls(Path(folder), model, threads)
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.proposal import Pose
 from pipeline_core.engine.shape.outline import zoomed_out
 from pipeline_core.engine.shape.paint import BLACK_LEVEL, PaintView, without_strokes
 from pipeline_core.geometry.plane import Array, shift
@@ -16,7 +16,7 @@ WIDENING = 0.75
 GAP = np.ones((5, 5))
 
 
-def joined_paint(photo: Pyramid, pose: Guess) -> tuple[Array, Array]:
+def joined_paint(photo: Pyramid, pose: Pose) -> tuple[Array, Array]:
     """The blob, and `photo_from_blob`."""
     view = PaintView.of(photo, pose)
     frame_wh = np.array(view.outline.wh)

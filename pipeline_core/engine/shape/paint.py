@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.proposal import Pose
 from pipeline_core.engine.shape.outline import Outline, outline_of, zoomed_out
 from pipeline_core.geometry.plane import Array, extent, fit_affine, project
 from pipeline_core.media.images import grey, resize
@@ -64,7 +64,7 @@ class PaintView:
         return 100 * float(np.linalg.norm(hues - np.median(hues, axis=0), axis=1).mean())
 
     @classmethod
-    def of(cls, photo: Pyramid, pose: Guess, is_fine: bool = False) -> "PaintView":
+    def of(cls, photo: Pyramid, pose: Pose, is_fine: bool = False) -> "PaintView":
         outline = outline_of(pose.target)
         photo_from_frame = pose.photo_from_target @ np.linalg.inv(outline.frame_from_target)
         box_xy = project(outline.frame_from_target, pose.target.corners_xy)

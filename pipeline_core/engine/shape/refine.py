@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pipeline_core.engine.measurement import Fit, Paint
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.measurement import Measurement, Paint
+from pipeline_core.engine.proposal import Pose, Proposal
 from pipeline_core.engine.shape.outline import SIZE_PX
 from pipeline_core.engine.shape.paint import PaintView
 from pipeline_core.geometry.fitting import jacobian, mean_deviation, near_identity
@@ -41,15 +41,15 @@ class _Edges:
     strengths: Array
 
 
-def refine_outline(photo: Pyramid, guess: Guess) -> Fit | None:
-    pose = guess
+def refine_outline(photo: Pyramid, guess: Proposal) -> Measurement | None:
+    pose: Pose = guess
     for reaches in CLOSE_REACHES if guess.is_close else REACHES:
         view, moved = PaintView.of(photo, pose, is_fine=pose is not guess), np.eye(3)
         for reach in reaches:
             update, covariance = _update(view, _edges(view, moved, reach), reach)
             moved = update @ moved
         photo_from_target = view.photo_from_frame @ moved @ view.outline.frame_from_target
-        pose = Guess(guess.target, photo_from_target / photo_from_target[2, 2], guess.support)
+        pose = guess.moved(photo_from_target)
         if not pose.is_plausible:
             return None
     return _assess(photo, view, moved, pose, covariance)
@@ -95,8 +95,8 @@ def _update(view: PaintView, edges: _Edges, reach: float) -> tuple[Array, Array]
 
 
 def _assess(
-    photo: Pyramid, view: PaintView, moved: Array, pose: Guess, covariance: Array
-) -> Fit | None:
+    photo: Pyramid, view: PaintView, moved: Array, pose: Pose, covariance: Array
+) -> Measurement | None:
     outline = view.outline
     tolerance = np.maximum(DESIGN_PX, view.blur_px)
     edges = _edges(view, moved, 2 * float(np.median(tolerance)))
@@ -144,7 +144,7 @@ def _assess(
     misfit = float(np.median(np.abs(edges.offsets[agrees]))) if agrees.any() else DESIGN_PX
     deviation = ERROR_INFLATION * mean_deviation(centred_xy, covariance) * SIZE_PX / 2 + misfit
     scale = (edge_lengths(pose.corners_xy) / edge_lengths(centred_xy)).mean() / (SIZE_PX / 2)
-    return Fit(
+    return Measurement(
         pose, outline.unit_xy[seen], agrees[seen], float(seen.mean()), deviation * scale, measured
     )
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.shape.silhouettes import Silhouettes
 from pipeline_core.geometry.plane import Array, project, resizing, shift
 from pipeline_core.media.images import grey, scaled_wh
@@ -32,7 +32,7 @@ class RoadBlobs:
     def __init__(self, shapes: Sequence[Target]) -> None:
         self._silhouettes = Silhouettes(shapes, TURNS, LEANS)
 
-    def guesses(self, photo: Pyramid, top: float, seeds_xy: Array) -> Iterator[list[Guess]]:
+    def guesses(self, photo: Pyramid, top: float, seeds_xy: Array) -> Iterator[list[Proposal]]:
         """For each blob of light paint below `top` that has a seed on it: its likely poses."""
         below_wh = photo.wh[0], photo.wh[1] - round(top)
         wh = scaled_wh(below_wh, min(1.0, LOOKED_AT_WIDTH / photo.wh[0]))
@@ -49,12 +49,12 @@ class RoadBlobs:
                 blob = (2 * paint[box] - 0.5).clip(0, 1) * own
                 yield self._poses(blob, photo_from_view @ shift(left - 1, upper - 1))
 
-    def _poses(self, blob: Array, photo_from_blob: Array) -> list[Guess]:
+    def _poses(self, blob: Array, photo_from_blob: Array) -> list[Proposal]:
         poses = self._silhouettes.poses(blob, photo_from_blob, 2, LEAST_LIKENESS, HANDICAPS)
         return [
             replace(pose, is_close=True)
             for pose in poses
-            if pose.support > poses[0].support - NEAR_BEST
+            if pose.probability > poses[0].probability - NEAR_BEST
         ]
 
 

@@ -10,8 +10,9 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.proposal import Proposal
 from pipeline_core.geometry.plane import Array, from_affine, from_evened, resizing, shift, stretch
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import shrink_to, size_wh
 from pipeline_core.targets.target import Target
 
@@ -35,7 +36,7 @@ class Silhouettes:
         least: float = 0.0,
         handicaps: Array | float = 0.0,
         may_be_a_line: bool = True,
-    ) -> list[Guess]:
+    ) -> list[Proposal]:
         """The likeliest shapes, with their correlation as support, less their turn's handicap.
 
         If the blob may be a piece of a line, what a plain bar matches as well is left out.
@@ -48,9 +49,9 @@ class Silhouettes:
         if may_be_a_line:
             least = max(least, float(_BAR @ picture))
         guesses = (
-            Guess(
+            Proposal(
                 self._shapes[i],
-                photo_from_blob @ blob_from_even @ even_from_target[i, best[i]],
+                Warp(photo_from_blob @ blob_from_even @ even_from_target[i, best[i]]),
                 float(peaks[i]),
             )
             for i in np.argsort(-peaks)[:count]

@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from pipeline_core.engine.measurement import Fit
+from pipeline_core.engine.measurement import Measurement
 from pipeline_core.geometry.plane import Array, resizing
 from pipeline_core.media.images import resize
 from pipeline_core.media.pyramid import Pyramid
@@ -20,7 +20,7 @@ LEAST_CHROMA = 8.0
 KEPT_SHARE = 0.9
 
 
-def colour_match(fit: Fit, photo: Pyramid) -> float:
+def colour_match(fit: Measurement, photo: Pyramid) -> float:
     """The correlation of colours round the patches that agree, from -1 to 1."""
     target = fit.pose.target
     near_agreeing = np.zeros((SIDE, SIDE), np.uint8)

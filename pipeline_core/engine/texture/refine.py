@@ -6,8 +6,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from pipeline_core.engine.measurement import Fit
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.measurement import Measurement
+from pipeline_core.engine.proposal import Pose, Proposal
 from pipeline_core.engine.texture.patches import WINDOW, Patches, even_contrast
 from pipeline_core.geometry.fitting import jacobian, mean_deviation, near_identity
 from pipeline_core.geometry.plane import Array, extent, from_affine, project, shift, stretch
@@ -23,7 +23,7 @@ TOLERANCE_PX = 1.5
 LEAST_POINTS = 6
 # In a blurred photo a finer level sees only noise, and a few chance matches fit all too well.
 LEAST_FINE_POINTS = 24
-SMALL_STEP = 0.06
+SMALL_STEP = 0.04
 EXACT_ENOUGH_PX = 0.15
 # Neighbouring patches share their errors, so the fit is less sure than its residuals suggest.
 ERROR_INFLATION = 2.0
@@ -51,14 +51,12 @@ class TextureRefiner:
     def __init__(self) -> None:
         self._patches = lru_cache(maxsize=512)(Patches.of)
 
-    def refine(self, photo: Pyramid, guess: Guess) -> Fit | None:
-        pose: Guess | None = guess
+    def refine(self, photo: Pyramid, guess: Proposal) -> Measurement | None:
+        pose: Pose | None = guess
         if not guess.is_close:
             pose = _rough_step(self._track(photo, guess, 0, reach=1), guess)
             # A step that mends much is not exact.
-            if pose and np.abs(pose.corners_xy - guess.corners_xy).max() > SMALL_STEP * extent(
-                pose.corners_xy
-            ):
+            if pose and pose.distance(guess) > SMALL_STEP:
                 pose = _rough_step(self._track(photo, pose, 0, reach=1), pose)
         if pose is None:
             return None
@@ -75,14 +73,14 @@ class TextureRefiner:
             if fit is None:
                 unit_xy = (tracks.patches.points_xy + 0.5) / size_wh(tracks.patches.image)
                 seen = tracks.in_frame
-                fit = Fit(pose, unit_xy[seen], agrees[seen], float(seen.mean()), error_px)
+                fit = Measurement(pose, unit_xy[seen], agrees[seen], float(seen.mean()), error_px)
             elif agrees.sum() < LEAST_FINE_POINTS:
                 break
             elif error_px < fit.error_px:
                 fit = replace(fit, pose=pose, error_px=error_px)
         return fit
 
-    def _track(self, photo: Pyramid, pose: Guess, level: int, reach: int) -> _Tracks:
+    def _track(self, photo: Pyramid, pose: Pose, level: int, reach: int) -> _Tracks:
         patches = self._patches(pose.target, *LEVELS[level])
         photo_from_level = pose.photo_from_target @ np.linalg.inv(patches.level_from_target)
         photo_xy = project(photo_from_level, patches.points_xy)
@@ -119,9 +117,8 @@ def _windows(image: Array, points_xy: Array) -> Array:
     return windows - cv2.reduce(windows, 1, cv2.REDUCE_AVG)
 
 
-def _moved(tracks: _Tracks, pose: Guess, correction: Array) -> Guess | None:
-    photo_from_target = tracks.photo_from_level @ correction @ tracks.patches.level_from_target
-    moved = Guess(pose.target, photo_from_target / photo_from_target[2, 2], pose.support)
+def _moved(tracks: _Tracks, pose: Pose, correction: Array) -> Pose | None:
+    moved = pose.moved(tracks.photo_from_level @ correction @ tracks.patches.level_from_target)
     return moved if moved.is_plausible else None
 
 
@@ -137,12 +134,12 @@ def _consensus(tracks: _Tracks, tolerance_px: float) -> Array | None:
     return None if rows is None else from_affine(rows)
 
 
-def _rough_step(tracks: _Tracks, pose: Guess) -> Guess | None:
+def _rough_step(tracks: _Tracks, pose: Pose) -> Pose | None:
     correction = _consensus(tracks, TOLERANCE_PX)
     return None if correction is None else _moved(tracks, pose, correction)
 
 
-def _exact_step(tracks: _Tracks, pose: Guess) -> tuple[Guess, Array, float] | None:
+def _exact_step(tracks: _Tracks, pose: Pose) -> tuple[Pose, Array, float] | None:
     """The new pose, which patches agree with it, and its error bar in photo pixels."""
     correction = _consensus(tracks, TOLERANCE_PX)
     if correction is None:

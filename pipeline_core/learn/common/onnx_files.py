@@ -1,5 +1,6 @@
 """Export to ONNX. A file is kept only if it gives torch's answers."""
 
+import io
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,32 +16,31 @@ from pipeline_core.geometry.plane import Array
 
 def export(
     network: nn.Module,
-    path: Path,
     inputs: Mapping[str, Array],
     outputs: Sequence[str],
     free_axes: dict[str, list[int]],
-) -> Network:
-    path.parent.mkdir(exist_ok=True)
+) -> bytes:
+    stream = io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             network.cpu().eval(),
             tuple(map(torch.tensor, inputs.values())),
-            path,
+            stream,  # type: ignore[arg-type]
             input_names=list(inputs),
             output_names=outputs,
             dynamic_axes=free_axes,
             dynamo=False,  # Tracing is several times faster, and the check guards its result.
         )
-    return Network(path)
+    return stream.getvalue()
 
 
 def export_checked(
     network: nn.Module, path: Path, inputs: Mapping[str, Array], most: float
 ) -> float:
     """For a network with inputs of one size and one output. Returns the largest difference."""
-    exported = export(network, path, inputs, ["output"], {})
-    difference = in_torch(network, *inputs.values())[0] - exported(*inputs.values())[0]
-    return checked(path, float(np.abs(difference).max()), most)
+    path.write_bytes(onnx := export(network, inputs, ["output"], {}))
+    difference = in_torch(network, *inputs.values())[0] - Network(onnx)(*inputs.values())[0]
+    return checked(path.stem, float(np.abs(difference).max()), most)
 
 
 @torch.no_grad()
@@ -50,10 +50,10 @@ def in_torch(network: nn.Module, *inputs: Array) -> list[Array]:
     return [t.cpu().numpy() for t in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
-def checked(path: Path, difference: float, most: float) -> float:
+def checked(name: str, difference: float, most: float) -> float:
     if not difference <= most:
         raise TrainingError(
-            f"{path.name} does not give torch's answers (off by {difference:.3g}). "
+            f"{name}.onnx does not give torch's answers (off by {difference:.3g}). "
             "Install the versions in constraints.txt, or choose another backbone."
         )
     return difference

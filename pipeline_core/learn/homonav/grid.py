@@ -2,14 +2,15 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline_core.engine.locate.cells import KEYPOINTS_XY
 from pipeline_core.learn.common.backbones import Backbone
-from pipeline_core.learn.common.devices import mixed_precision
-from pipeline_core.learn.views.painting import Batch
+from pipeline_core.learn.common.devices import mixed_precision, on_device
+from pipeline_core.learn.views.layout import Layout
 from pipeline_core.store.params import HomoNav
 
 K = len(KEYPOINTS_XY)
@@ -57,7 +58,7 @@ class GridNet(nn.Module):
         self.neck = GridNeck(params.grid.neck, self.backbone.channels[0], width)
         self.head = nn.Sequential(_block(self.neck.channels, width), _block(width, width))
         self.geometry = nn.Linear(width, 2 + 3 * K)
-        self.classes_per_target = nn.Parameter(0.02 * torch.randn(targets, width))
+        self.classes = nn.Parameter(0.02 * torch.randn(targets, width))
         keypoints_xy1 = functional.pad(torch.tensor(KEYPOINTS_XY).float(), (0, 1), value=1.0)
         self.register_buffer("keypoints_xy1", keypoints_xy1)
 
@@ -66,7 +67,7 @@ class GridNet(nn.Module):
         with mixed_precision(images.device):
             features = self.head(self.neck(self.backbone(images)[0]))
         cells = features.float().permute(0, 2, 3, 1)
-        return torch.cat([self.geometry(cells), cells @ self.classes_per_target.T], dim=3)
+        return torch.cat([self.geometry(cells), cells @ self.classes.T], dim=3)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         """One uint8 image, (H, W, 3), to the fields of `Cells` for its likeliest cells."""
@@ -78,11 +79,14 @@ class GridNet(nn.Module):
         confidences = (values.sigmoid() for values in (objectness, sample, keypoints[..., 2]))
         return cell_xy, classes.argmax(1), image_xy.flatten(1), *confidences
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        grid = self.grid(batch.images.contiguous(memory_format=torch.channels_last))
-        mapped = self.keypoints_xy1 @ batch.placed.frame_from_unit.mT
-        true_xy = mapped[..., :2] / mapped[..., 2:]
-        return self.grid_losses(grid, batch.placed.view, batch.placed.target, true_xy)
+    def losses(self, images: Tensor, layout: Layout) -> dict[str, Tensor]:
+        grid = self.grid(images.contiguous(memory_format=torch.channels_last))
+        own = np.flatnonzero(layout.present & (layout.owner == np.arange(len(layout.owner))))
+        view, target = (
+            on_device(n, grid.device, torch.int64) for n in (own // 4, layout.target[own])
+        )
+        mapped = self.keypoints_xy1 @ on_device(layout.frame_from_unit[own], grid.device).mT
+        return self.grid_losses(grid, view, target, mapped[..., :2] / mapped[..., 2:])
 
     def grid_losses(
         self, grid: Tensor, view: Tensor, target: Tensor, true_xy: Tensor

@@ -51,7 +51,6 @@ class Objective:
         params: KeypointTraining,
         templates: Sequence[Template],
         rows: Iterable[Row],
-        shares: Array,
         device: torch.device,
     ) -> None:
         def stack(pictures: Iterable[Array], to_side: int) -> Tensor:
@@ -79,14 +78,13 @@ class Objective:
             torch.tensor(both_ways).float().to(device)
         )
         self.views, self.shapes = stack(images, side), torch.tensor(shapes, device=device)
-        self.chances = shares / shares.sum()
         self.rows_of = [np.flatnonzero(np.equal(shapes, shape)) for shape in range(len(templates))]
         self.templates = stack(masks, side)
         self.masks = stack(masks, side // network.heads.heatmap_stride)[:, None] / 255
         self.depths = stack(map(_depth, masks), TEMPLATE_SIDE // 2)[:, None]
 
     def __call__(self, rng: np.random.Generator, count: int, progress: float) -> dict[str, Tensor]:
-        few = rng.choice(len(self.chances), math.ceil(count / VIEWS_PER_TEMPLATE), p=self.chances)
+        few = rng.integers(len(self.rows_of), size=math.ceil(count / VIEWS_PER_TEMPLATE))
         shown = np.resize(few, count)
         picked = self.shapes.new_tensor([rng.choice(self.rows_of[shape]) for shape in shown])
         masks = losses.warp(self.masks[self.shapes[picked]], self.template_from_view[picked])

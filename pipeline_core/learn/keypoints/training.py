@@ -9,7 +9,6 @@ from pipeline_core.evaluate.keypoints import score_keypoints
 from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.onnx_files import in_torch
-from pipeline_core.learn.common.weights import Start
 from pipeline_core.learn.keypoints.network import KeypointNet
 from pipeline_core.learn.keypoints.objectives import Objective
 from pipeline_core.media.drawing import with_keypoints
@@ -19,15 +18,10 @@ from pipeline_core.targets.target import Target
 from pipeline_core.targets.template import Template, keypoints_in
 
 
-def new_keypoint_net(
-    params: KeypointsStage1, shapes: int, session: Session, start: Start | None = None
-) -> KeypointNet:
+def new_keypoint_net(params: KeypointsStage1, shapes: int, session: Session) -> KeypointNet:
     torch.manual_seed(session.seed)
     network = KeypointNet(params, shapes)
-    if start:
-        start.load_into(network)
-    else:
-        network.backbone.load_pretrained(session.backbone_folder)
+    network.backbone.load_pretrained(session.backbone_folder)
     return network
 
 
@@ -38,14 +32,9 @@ def train_keypoints(
     validation: Iterable[Row],
     params: KeypointTraining,
     session: Session,
-    start: Start | None = None,
 ) -> None:
-    schedule = start.shortened(params) if start else params
-    if schedule.steps == 0:
-        return
     templates, held_out = [Template.of(shape) for shape in shapes], list(validation)
-    shares = start.shares if start else np.ones(len(shapes))
-    objective = Objective(network, params, templates, rows, shares, session.device)
+    objective = Objective(network, params, templates, rows, session.device)
 
     def find(image: Array, shape: int) -> Array:
         def run(batch: Array) -> Array:
@@ -56,7 +45,7 @@ def train_keypoints(
     def validate() -> dict[str, float]:
         return score_keypoints(find, templates, held_out, cores=1).overall
 
-    fit(network, objective, validate, schedule, session)
+    fit(network, objective, validate, params, session)
     images = [template.image for template in templates]
     session.show(
         "keypoints", [with_keypoints(im, find(im, shape)) for shape, im in enumerate(images)]

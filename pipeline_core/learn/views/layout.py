@@ -4,7 +4,6 @@ Each quarter of a view has a target and a pose of its own. One large target fill
 each holds a small one, so small targets get their share of labels at the cost of one warp.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +17,6 @@ from pipeline_core.synthesis.poses import (
     stable_poses,
     wild_poses,
 )
-from pipeline_core.synthesis.stock import Sprite
 from pipeline_core.targets.target import FOCUS_FILL, SHAPE_FOCUS, focus_aspect, focus_size
 
 # A target up to this share of the view fits in a quarter.
@@ -45,13 +43,17 @@ class Layout:
 
 class Layouts:
     def __init__(
-        self, sprites: Sequence[Sprite], wh: tuple[int, int], views: Views, shares: Array | None
+        self,
+        aspect: Array,
+        is_shape: Array,
+        wh: tuple[int, int],
+        views: Views,
+        shares: Array | None,
     ) -> None:
         """`shares` says how often each target is shown."""
         self.wh, self.views = wh, views
-        self.shares = np.ones(len(sprites)) if shares is None else shares
-        self.aspect = np.array([sprite.aspect for sprite in sprites])
-        self.is_shape = np.array([sprite.is_shape for sprite in sprites])
+        self.shares = np.ones(len(aspect)) if shares is None else shares
+        self.aspect, self.is_shape = aspect, is_shape
 
     def draw(self, rng: np.random.Generator, count: int) -> Layout:
         views, quarters = self.views, 4 * count

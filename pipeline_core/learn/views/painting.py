@@ -35,6 +35,10 @@ class Batch:
     owner: Tensor  # (B, H/8, W/8): the layout's row for the target that each cell shows
     unit_xy: Tensor  # (B, H/8, W/8, 2): where on that target the cell's centre lies
 
+    @property
+    def pictures(self) -> list[Array]:
+        return list((255 * self.images[:, :3]).permute(0, 2, 3, 1).byte().cpu().numpy())
+
 
 @dataclass(frozen=True)
 class Grounds:
@@ -55,6 +59,8 @@ class Painter:
     ) -> None:
         self.wh, self.views, self.device = wh, views, device
         self.atlas, self.clutter_count = Atlas(sprites, device), len(grounds.clutter)
+        self.aspect = np.array([sprite.aspect for sprite in sprites])
+        self.is_shape = np.array([sprite.is_shape for sprite in sprites])
         stacked = np.stack([*grounds.clutter, *grounds.roads])
         self.grounds = torch.from_numpy(stacked).to(device).permute(0, 3, 1, 2)
         x, y = (torch.arange(side, device=device, dtype=torch.float32) for side in wh)

@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 import torch
 
-from pipeline_core.engine.locate.votes import STRIDE
 from pipeline_core.geometry.plane import UNIT_CORNERS, Array, extent, from_affine, project, shift
-from pipeline_core.learn.views.layout import SHAPE_SIZES
+from pipeline_core.learn.common.devices import on_device
+from pipeline_core.learn.views.layout import SHAPE_SIZES, Layout
 from pipeline_core.learn.views.lighting import relight
-from pipeline_core.learn.views.painting import Batch, Placed
+from pipeline_core.learn.views.painting import NOTHING, Batch
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.harvests import Harvested
 from pipeline_core.synthesis.poses import log_uniform
-from pipeline_core.targets.target import Target
+from pipeline_core.targets.target import STRIDE, Target
 
 # All frames are in use from this share of the training on.
 ALL_FROM = 0.5
@@ -26,29 +26,34 @@ class RealViews:
         self,
         frames: Sequence[Harvested],
         targets: Sequence[Target],
+        share: float,
         wh: tuple[int, int],
         device: torch.device,
     ) -> None:
+        """`share` is of a batch's views."""
+        self.share = share
         self.frames = sorted(frames, key=lambda frame: frame.difficulty)
         self.targets, self.wh, self.device = targets, wh, device
         self.index_of = {target.name: index for index, target in enumerate(targets)}
         y, x = (np.mgrid[: wh[1] // STRIDE, : wh[0] // STRIDE] + 0.5) * STRIDE - 0.5
         self.cell_xy = np.stack([x, y], axis=2)
 
-    def batch(self, rng: np.random.Generator, count: int, progress: float) -> Batch:
+    def draw(
+        self, rng: np.random.Generator, count: int, progress: float, first_row: int
+    ) -> tuple[Batch, Layout]:
+        """The layout's rows are numbered from `first_row`."""
         known = int(np.ceil(len(self.frames) * min(1, 0.2 + 0.8 * progress / ALL_FROM)))
         views = (self._view(rng, self.frames[i]) for i in rng.integers(known, size=count))
-        images, labels, unit_xy, size_px, target, view_from_unit = (
-            torch.tensor(np.array(column), device=self.device)
-            for column in zip(*views, strict=True)
+        images, is_seen, unit_xy, size_px, target, poses = map(np.array, zip(*views, strict=True))
+        owner, never = first_row + 4 * np.arange(count), np.zeros(count, bool)
+        batch = Batch(
+            relight(rng, on_device(images.transpose(0, 3, 1, 2), self.device) / 255),
+            on_device(np.where(is_seen, owner[:, None, None], NOTHING), self.device, torch.int64),
+            on_device(unit_xy, self.device),
         )
-        return Batch(
-            relight(rng, images.permute(0, 3, 1, 2).contiguous() / 255),
-            labels,
-            unit_xy.float(),
-            size_px.float()[:, None, None].expand_as(labels),
-            Placed(torch.arange(count, device=self.device), target, view_from_unit.float()),
-        )
+        is_shape = np.array([self.targets[index].kind == "shape" for index in target])
+        columns = target, is_shape, never, never, ~never, size_px, poses, owner
+        return batch, Layout(*(column.repeat(4, axis=0) for column in columns))
 
     def _view(
         self, rng: np.random.Generator, frame: Harvested
@@ -78,7 +83,7 @@ class RealViews:
             seen &= cv2.resize(target.mask, (8, 8), interpolation=cv2.INTER_AREA)[y, x] > 20
         return (
             picture.view(image_from_view, self.wh, cv2.BORDER_CONSTANT),
-            np.where(seen, index, -1).reshape(self.cell_xy.shape[:2]),
+            seen.reshape(self.cell_xy.shape[:2]),
             unit_xy.clip(0, 1).reshape(self.cell_xy.shape),
             size_px,
             index,

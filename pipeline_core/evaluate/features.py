@@ -1,15 +1,14 @@
-"""Classical feature matching: the locator for targets that no network has learnt, and a peer."""
+"""Classical feature matching: the peer."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Guess
-from pipeline_core.geometry.plane import Array, project, resizing
+from pipeline_core.engine.proposal import Pose
+from pipeline_core.geometry.plane import Array, resizing
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import grey, size_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
@@ -18,10 +17,6 @@ FeatureKind = Literal["sift", "orb"]
 MOST_FEATURES = 8000
 RATIO = 0.8
 MATCHED_AT_ONCE = 256
-SEARCH_SIDES = (640, 1600)
-MOST_COPIES = 8
-LEAST_INLIERS = 7
-FIRM_INLIERS = 12
 TOLERANCE_PX = 3.0
 
 
@@ -73,7 +68,7 @@ def _nearest_two(ours: Array, theirs: Array) -> tuple[Array, Array]:
 
 def fit_pose(
     target: Target, target_xy: Array, image_xy: Array, photo_from_image: Array, least_inliers: int
-) -> Guess | None:
+) -> Pose | None:
     if len(target_xy) < least_inliers:
         return None
     matrix, inliers = cv2.findHomography(
@@ -81,7 +76,7 @@ def fit_pose(
     )
     if matrix is None or inliers.sum() < least_inliers:
         return None
-    guess = Guess(target, photo_from_image @ matrix, float(inliers.sum()))
+    guess = Pose(target, Warp(photo_from_image @ matrix))
     return guess if guess.is_plausible else None
 
 
@@ -89,43 +84,3 @@ def features_in(photo: Pyramid, side: int, kind: FeatureKind) -> tuple[Features,
     """With `photo_from_image`."""
     image = grey(photo.shrunk(side))
     return Features.of(image, kind), resizing(size_wh(image), photo.wh)
-
-
-class FeatureLocator:
-    def __init__(self, targets: Sequence[Target]) -> None:
-        self._targets = targets
-        self._reference = cache(lambda target: Features.of(grey(target.image), "sift"))
-
-    def searches(self, photo: Pyramid) -> Iterator[list[Guess]]:
-        for side in SEARCH_SIDES:
-            seen = features_in(photo, side, "sift")
-            guesses = [guess for target in self._targets for guess in self._copies(target, *seen)]
-            yield sorted(guesses, key=lambda guess: -guess.support)
-            if side >= max(photo.wh):
-                return
-
-    def focus(self, photo: Pyramid, guess: Guess) -> list[Guess]:
-        return [] if self.is_firm(guess) else [guess]
-
-    def is_firm(self, guess: Guess) -> bool:
-        return guess.support >= FIRM_INLIERS
-
-    def _copies(self, target: Target, seen: Features, photo_from_image: Array) -> Iterator[Guess]:
-        # From the photo to the reference: the other way, two copies fail each other's ratio test.
-        image_xy, target_xy = seen.match(self._reference(target))
-        # A point of the reference that attracts all manner of clutter would collapse the fit.
-        _, which, counts = np.unique(target_xy, axis=0, return_inverse=True, return_counts=True)
-        left = counts[which] <= MOST_COPIES
-        while guess := fit_pose(
-            target, target_xy[left], image_xy[left], photo_from_image, LEAST_INLIERS
-        ):
-            yield guess
-            image_from_unit = (
-                np.linalg.inv(photo_from_image) @ guess.photo_from_target @ target.target_from_unit
-            )
-            covered = (
-                np.abs(project(np.linalg.inv(image_from_unit), image_xy) - 0.5).max(axis=1) < 0.52
-            )
-            if not (self.is_firm(guess) and (left & covered).any()):
-                return
-            left &= ~covered

@@ -1,0 +1,78 @@
+"""Measure a photo target: refine the rivals for its place, and keep the one that the photo shows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from pipeline_core.engine.measurement import Measurement
+from pipeline_core.engine.proposal import Pose, Proposal
+from pipeline_core.engine.symmetry import mirrorings, most_upright, reflected
+from pipeline_core.engine.texture.colour import colour_match
+from pipeline_core.engine.texture.difference import lead
+from pipeline_core.engine.texture.refine import TextureRefiner
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.targets.target import Target
+
+MOST_RIVALS = 4
+# A fit contends with the best one if it has this share of its agreement, and another pose or name.
+CONTENDING, SAME_POSE = 0.6, 0.03
+# A lead under this has not told two fits apart.
+LEAST_LEAD = 0.15
+# A mirror image agrees less than this with its reference.
+MOST_MIRRORED_AGREEMENT = 0.75
+
+
+class TextureMeasurer:
+    def __init__(self, look_alikes: Callable[[Target], Sequence[Target]]) -> None:
+        self._look_alikes, self._refiner = look_alikes, TextureRefiner()
+
+    def measure(self, photo: Pyramid, rivals: Sequence[Proposal]) -> Measurement | None:
+        fits = self._refined(photo, rivals[:MOST_RIVALS])
+        if not fits:
+            return None
+        best, is_close = max(fits, key=lambda fit: fit.agreement), rivals[0].is_close
+        found = best.pose
+        others = [found.renamed(other) for other in self._look_alikes(found.target)]
+        starts = [
+            Proposal(pose.target, pose.warp, is_close=is_close)
+            for pose in (*others, most_upright(found))
+            if not any(_is_same(fit.pose, pose) for fit in fits)
+        ]
+        best = _shown(photo, [*fits, *self._refined(photo, starts)])
+        # What was aligned a frame ago has not become its mirror image.
+        return best if is_close else self._unless_mirrored(photo, best)
+
+    def _refined(self, photo: Pyramid, starts: Iterable[Proposal]) -> list[Measurement]:
+        fits = filter(None, (self._refiner.refine(photo, start) for start in starts))
+        return [replace(fit, colour_match=colour_match(fit, photo)) for fit in fits]
+
+    def _unless_mirrored(self, photo: Pyramid, fit: Measurement) -> Measurement:
+        """The reflection of a balanced design matches it in part."""
+        flips = mirrorings(fit.pose.target) if fit.agreement < MOST_MIRRORED_AGREEMENT else []
+        for flip in flips:
+            mirrored = self._refiner.refine(*reflected(photo, fit.pose, flip))
+            if mirrored and mirrored.agreement > fit.agreement + 0.02:
+                return replace(fit, doubt="it is a mirror image")
+        return fit
+
+
+def _shown(photo: Pyramid, fits: Sequence[Measurement]) -> Measurement:
+    """Look-alikes agree with the photo nearly alike, so they are compared only where they differ."""
+    ranked = sorted(fits, key=lambda fit: -fit.agreement)
+    best, *others = [fit for fit in ranked if fit.agreement >= CONTENDING * ranked[0].agreement]
+    tied: list[Measurement] = []
+    for other in others:
+        if not _is_same(best.pose, other.pose):
+            ahead = lead(photo, best, other)
+            if ahead < -LEAST_LEAD:
+                best, tied = other, [fit for fit in tied if lead(photo, other, fit) < LEAST_LEAD]
+            elif ahead < LEAST_LEAD:
+                tied.append(other)
+    if names := [fit.pose.target.name for fit in tied if fit.pose.target is not best.pose.target]:
+        return replace(best, doubt=f"it cannot be told from {names[0]}: go closer")
+    # Of a symmetric target's true poses, the most upright is given.
+    upright = most_upright(best.pose)
+    return min([best, *tied], key=lambda fit: fit.pose.distance(upright))
+
+
+def _is_same(first: Pose, second: Pose) -> bool:
+    return first.target is second.target and first.distance(second) < SAME_POSE

@@ -1,0 +1,62 @@
+"""What a look's evidence is worth, fitted on all that the search proposes in made-up scenes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.locate.search import Sighting
+from pipeline_core.engine.symmetry import symmetries
+from pipeline_core.evaluate.cores import on_each_core
+from pipeline_core.evaluate.examples import Example
+from pipeline_core.geometry.fitting import logistic_weights
+from pipeline_core.geometry.plane import extent
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.store.model import Model
+from pipeline_core.targets.target import Target
+
+LOOKS = [f"{look} {kind}" for look in ("grown", "focused") for kind in ("photo", "shape")]
+# The search that the first fit observes goes by support alone.
+FIRST_ODDS = dict.fromkeys(LOOKS, (-3.0, 2.0, 0.0, 0.0, 0.0, 0.0))
+ROUNDS = 2
+# The mean corner error, as a share of the size, from which the next step can mend a pose.
+NEAR_ENOUGH = 0.3
+
+
+def with_fitted_odds(model: Model, sets: Sequence[tuple[list[Target], list[Example]]]) -> Model:
+    """Each set has targets, and scenes in which they are sought."""
+    for _ in range(ROUNDS):
+        evidence, is_right = defaultdict(list), defaultdict(list)
+        for targets, examples in sets:
+            for sighting, is_true in _sightings(Aligner(targets, model, 1), examples):
+                evidence[sighting.look].append(sighting.evidence)
+                is_right[sighting.look].append(is_true)
+        odds = {
+            look: logistic_weights(np.array(rows), np.array(is_right[look])).round(3).tolist()
+            for look, rows in evidence.items()
+        }
+        model = replace(model, calibration=replace(model.calibration, odds=FIRST_ODDS | odds))
+    return model
+
+
+def _sightings(aligner: Aligner, examples: list[Example]) -> list[tuple[Sighting, bool]]:
+    def seen_in(example: Example) -> list[tuple[Sighting, bool]]:
+        photo = Pyramid(example.read())
+        seen = aligner.locator.first_pass(photo) + aligner.locator.all_focused(photo)
+        return [(one, _is_right(one, example)) for one in seen if isinstance(one, Sighting)]
+
+    return [pair for pairs in on_each_core(seen_in, examples) for pair in pairs]
+
+
+def _is_right(sighting: Sighting, example: Example) -> bool:
+    """A shape has only to be in the right place: its measurer tries the other names."""
+    turned = [sighting.moved(sighting.photo_from_target @ t) for t in symmetries(sighting.target)]
+    return any(
+        np.hypot(*(pose.corners_xy - truth.corners_xy).T).mean()
+        < NEAR_ENOUGH * extent(truth.corners_xy)
+        for truth in example.truths
+        if sighting.target.kind == "shape" or truth.target == sighting.target.name
+        for pose in turned
+    )

@@ -1,0 +1,36 @@
+# How the shipped model is made. `make pretrain` runs it, and copies the result into the package.
+vars:
+  - core: ../pipeline_core
+
+stages:
+  collect:
+    cmd: python -P -m tasks.pretraining collect
+    params: [sources]
+    deps:
+      - ../backgrounds
+      - packages.txt
+      - ${core}/synthesis/materials.py
+    outs: [data/materials]
+
+  encoder:
+    cmd: python -P -m tasks.pretraining encoder
+    params: [seed, encoder]
+    deps:
+      - data/materials
+      - ${core}/synthesis
+      - ${core}/learn/common
+      - ${core}/learn/encoder
+      - ${core}/learn/views
+    outs: [models/encoder]
+
+  ship:
+    cmd: python -P -m tasks.pretraining ship
+    params: [seed, calibration, ../params.yaml: [synthesize, profiles.quick.synthesize]]
+    deps:
+      - data/materials
+      - models/encoder
+      - ${core}/engine
+      - ${core}/evaluate/odds.py
+      - ${core}/learn/shipping.py
+      - ${core}/synthesis
+    outs: [models/shipped]
