@@ -34,8 +34,8 @@ for command in (
     project_commands.link_code,
 ):
     app.command()(command)
-for command in (project_commands.stage, project_commands.hash_code):
-    app.command(hidden=True)(command)
+app.command(hidden=True)(project_commands.stage)
+app.command(hidden=True)(project_commands.hash_code)
 
 
 def main() -> None:

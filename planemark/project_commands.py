@@ -20,9 +20,8 @@ def init(
     from tasks.scaffold import create_project
 
     create_project(folder, examples)
-    say(
-        f"Made {folder}. In it, {'' if examples else '`planemark add FILE`, then '}`planemark align`."
-    )
+    first = "" if examples else "`planemark add FILE`, then "
+    say(f"Made {folder}. In it, {first}`planemark align PHOTOS`.")
 
 
 def add(

@@ -1,4 +1,4 @@
-"""The bundle's figures beside its peers' and the shipped model's, as DVC metrics and plots and as a report."""
+"""The bundle's figures beside its peers' and the shipped model's: metrics, plots and a report."""
 
 from dataclasses import asdict
 

@@ -1,6 +1,8 @@
 """Bring the files of a project from an earlier release up to date."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from pipeline_core.errors import ProjectError
 from pipeline_core.media.typed_files import edit_yaml, read_yaml
@@ -25,7 +27,7 @@ def upgrade_project(project: Project) -> list[str]:
     load_params(project.params)  # A mistake in it is named before anything is touched.
     link_code(project)
     # dvc.yaml last, since it is what marks a project as outdated.
-    migrations = {
+    migrations: dict[str, Callable[[Any], None]] = {
         "params.yaml": migrate_params,
         "experiments.yaml": migrate_experiments,
         "dvc.yaml": partial(migrate_graph, template=read_yaml(TEMPLATE / "dvc.yaml")),

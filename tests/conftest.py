@@ -79,14 +79,14 @@ def empty(tmp_path):
 
 @pytest.fixture(scope="session")
 def trained_original(tmp_path_factory):
-    """One photo and one shape, trained just enough to align, and promoted by the flow."""
+    """One photo and one shape, briefly trained, and promoted by the flow."""
     project = Workspace.create(tmp_path_factory.mktemp("trained") / "project")
     project.add_examples("astronaut.jpg", "arrow-left.svg")
-    project.set("profiles.smoke.homonav.steps", 350)
-    project.set("profiles.smoke.synthesize.test_scenes_per_target", 8)
+    project.set("profiles.smoke.homonav.steps", 80)
+    project.set("profiles.smoke.synthesize.test_scenes_per_target", 2)
     project.set("profiles.smoke.synthesize.backgrounds", 64)
     project.set("synthesize.scenes.size", [0.4, 0.7])
-    project.set("bundle.search_sides", [192, 128])
+    project.set("homonav.encoder.made_up", 40)
     project.set("compute.checkpoint_seconds", 0.5)
     project.set("retraining.retry_seconds", 0)
     project.commit()

@@ -16,11 +16,14 @@ import psutil
 from PIL import Image
 from ruamel.yaml import YAML
 
+from pipeline_core.engine.proposal import Proposal
 from pipeline_core.geometry.plane import homography_between, resizing
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import read_rgb
 from pipeline_core.store.params import load_params
 from pipeline_core.store.project import Project
 from pipeline_core.synthesis.roads import wear
+from pipeline_core.targets.render import Source, render_target
 from tasks.history import History
 from tasks.registry import Registry
 from tasks.tools import environment
@@ -79,6 +82,19 @@ def save_visit(path):
     return path
 
 
+def label(folder, dose):
+    """A target that differs from its other editions in one number."""
+    picture = cv2.resize(read_rgb(REPOSITORY / "targets/cat.jpg"), (480, 420))
+    picture[300:400, 30:450] = 240
+    cv2.putText(picture, f"Dose {dose} mg", (45, 365), 0, 1.5, (20, 20, 20), 3, cv2.LINE_AA)
+    Image.fromarray(picture).save(folder / f"{dose}.png")
+    return render_target(Source(folder / f"{dose}.png", dose))
+
+
+def proposal_at(target, corners_xy):
+    return Proposal(target, Warp.between(target.corners_xy, corners_xy))
+
+
 def corner_error(corners_xy, true_xy):
     return np.linalg.norm(np.array(corners_xy) - true_xy, axis=1).mean()
 
@@ -112,6 +128,7 @@ class Workspace:
         cls(root.parent).planemark("init", root, *options)
         workspace = cls(root)
         workspace.set("profile", "smoke")
+        workspace.set("retraining.scenes_per_target", 4)
         return workspace
 
     def _launch(self, launcher, command, **options):
@@ -171,13 +188,13 @@ class Workspace:
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     def serves(self, *options):
-        """Whether the model, and not SIFT in its place, aligns a photo to under a pixel."""
+        """Whether its own model, not the shipped one, aligns a photo to under a pixel."""
         done = self.planemark(
             "align", save_visit(self.root.parent / "visit.png"), "--json", *options
         )
         line = json.loads(done.stdout.splitlines()[0])
         is_exact = line["verdict"] == "aligned" and corner_error(line["corners"], TILTED) < 1
-        return is_exact and "SIFT" not in done.stderr
+        return is_exact and "shipped model" not in done.stderr
 
     @property
     def params(self):

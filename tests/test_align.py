@@ -4,14 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from pipeline_core.engine.judge import judge
-from pipeline_core.engine.measure import Measurer
-from pipeline_core.engine.texture.likeness import look_alikes
-from support import REPOSITORY, TILTED, corner_error, ground, pasted
+from support import REPOSITORY, TILTED, corner_error, ground, pasted, proposal_at
 
 from pipeline_core.apps.add.quality import weaknesses
 from pipeline_core.engine.locate.votes import Votes
-from pipeline_core.engine.proposal import Guess
 from pipeline_core.engine.reasons import why_absent, why_little_matches
 from pipeline_core.engine.symmetry import symmetries
 from pipeline_core.engine.texture.refine import TextureRefiner
@@ -19,7 +15,6 @@ from pipeline_core.evaluate.calibration import error_scale
 from pipeline_core.evaluate.features import Features
 from pipeline_core.geometry.plane import UNIT_CORNERS, box_corners, homography_between, project
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.store.bundle import Thresholds
 from pipeline_core.targets.render import Source, render_target
 from planemark import Aligner, PlanemarkError
 
@@ -33,14 +28,14 @@ def offsets(limit):
     )
 
 
-def guess_at(target, corners_xy):
-    return Guess(target, homography_between(target.corners_xy, corners_xy), 1)
+def answer_at(targets, photo, corners_xy):
+    """What becomes of a proposal of the first target."""
+    answers = Aligner(targets).answers(Pyramid(photo), [proposal_at(targets[0], corners_xy)])
+    return next(answers, None)
 
 
 def verdict_on(picture, target):
-    photo = Pyramid(pasted(picture, TILTED))
-    fit = REFINER.refine(photo, guess_at(target, TILTED))
-    answer = fit and judge(fit, photo, Thresholds())
+    answer = answer_at([target], pasted(picture, TILTED), TILTED)
     return answer and answer.verdict
 
 
@@ -48,7 +43,7 @@ def verdict_on(picture, target):
 def test_refinement_recovers_a_view_from_a_rough_guess(astronaut, view, turns, roughness):
     true_xy = np.roll(TILTED + view, turns, axis=0)
     fit = REFINER.refine(
-        Pyramid(pasted(astronaut.image, true_xy)), guess_at(astronaut, true_xy + roughness)
+        Pyramid(pasted(astronaut.image, true_xy)), proposal_at(astronaut, true_xy + roughness)
     )
     assert corner_error(fit.pose.corners_xy, true_xy) < 0.3
 
@@ -58,7 +53,7 @@ def test_refinement_bears_shade_noise_an_occluder_and_the_frames_edge(astronaut)
     photo = pasted(astronaut.image, true_xy) * np.linspace(0.2, 0.8, 600)[:, None, None]
     photo[250:400, 520:640] = 200
     photo = np.uint8((photo + np.random.default_rng(0).normal(20, 4, photo.shape)).clip(0, 255))
-    fit = REFINER.refine(Pyramid(photo), guess_at(astronaut, true_xy + 12))
+    fit = REFINER.refine(Pyramid(photo), proposal_at(astronaut, true_xy + 12))
     assert corner_error(fit.pose.corners_xy, true_xy) < 0.5
 
 
@@ -68,7 +63,7 @@ def test_chance_matches_in_a_blurred_photo_do_not_move_the_pose(astronaut):
     for seed in range(12):
         noise = np.random.default_rng(seed).normal(0, 2, (*blurred.shape[:2], 1))
         photo = Pyramid(np.uint8((blurred + noise).clip(0, 255)))
-        fit = REFINER.refine(photo, guess_at(astronaut, true_xy))
+        fit = REFINER.refine(photo, proposal_at(astronaut, true_xy))
         assert corner_error(fit.pose.corners_xy, true_xy) < 3
 
 
@@ -78,7 +73,7 @@ def test_the_error_bar_holds_most_of_the_time_and_is_not_idle(astronaut):
         true_xy = TILTED * rng.uniform(0.4, 1) + rng.uniform(-15, 15, (4, 2))
         photo = cv2.GaussianBlur(pasted(astronaut.image, true_xy), (0, 0), rng.uniform(0.5, 2))
         photo = np.uint8((photo + rng.normal(0, 6, photo.shape)).clip(0, 255))
-        fit = REFINER.refine(Pyramid(photo), guess_at(astronaut, true_xy + 3))
+        fit = REFINER.refine(Pyramid(photo), proposal_at(astronaut, true_xy + 3))
         ratios.append(corner_error(fit.pose.corners_xy, true_xy) / fit.error_px)
     assert np.mean(np.array(ratios) < 1) >= 0.8
     assert np.median(ratios) > 0.25
@@ -99,9 +94,7 @@ def test_a_look_alike_with_the_same_banner_is_uncertain(astronaut, coffee):
 @pytest.mark.parametrize(("left", "verdict"), [(560, "aligned"), (715, "uncertain")])
 def test_a_sliver_at_the_frames_edge_is_uncertain(astronaut, left, verdict):
     true_xy = box_corners(left, 100, left + 400, 500)
-    photo = Pyramid(pasted(astronaut.image, true_xy))
-    fit = REFINER.refine(photo, guess_at(astronaut, true_xy))
-    assert judge(fit, photo, Thresholds()).verdict == verdict
+    assert answer_at([astronaut], pasted(astronaut.image, true_xy), true_xy).verdict == verdict
 
 
 def test_other_colours_are_uncertain_but_a_cast_or_none_is_not(astronaut):
@@ -123,7 +116,7 @@ def test_votes_give_a_pose_for_each_copy_and_none_for_noise(astronaut, coffee):
         inside = (np.abs(on_copy - 0.5) < 0.5).all(axis=1)
         target[inside], unit_xy[inside] = 0, on_copy[inside]
     votes = Votes(cells, target, unit_xy, np.where(target, 0.2, 0.8))
-    firm = [g for g in votes.guesses([astronaut, coffee], (320, 240), 3) if g.support > 4]
+    firm = [g for g in votes.guesses([astronaut, coffee], (320, 240), 3) if g.probability > 0.5]
     assert [guess.target.name for guess in firm] == ["astronaut"] * 2
     assert max(corner_error(g.corners_xy, quad) for g, quad in zip(firm, copies, strict=True)) < 0.5
 
@@ -173,13 +166,10 @@ def editions(tmp_path, astronaut, coffee):
 
 def test_look_alikes_are_measured_in_each_others_place(editions, coffee):
     astronaut, other, duplicate = editions
-    assert {name: set(alike) for name, alike in look_alikes([*editions, coffee]).items()} == {
-        t.name: {o.name for o in editions if o is not t} for t in editions
-    }
+    assert set(Aligner([*editions, coffee]).catalogue.look_alikes(astronaut)) == {other, duplicate}
 
     def named(targets, shown):
-        measurer = Measurer(targets, Thresholds(look_alikes=look_alikes(targets)), None)
-        return measurer.settle(Pyramid(pasted(shown.image, TILTED)), [guess_at(astronaut, TILTED)])
+        return answer_at(targets, pasted(shown.image, TILTED), TILTED)
 
     assert [
         (a.target, a.verdict) for a in (named(editions[:2], t) for t in (astronaut, other))
@@ -205,17 +195,17 @@ def test_look_alikes_are_measured_in_each_others_place(editions, coffee):
 )
 def test_a_weak_reference_is_told_why(tmp_path, astronaut, draw, weakness):
     Image.fromarray(draw(astronaut.image)).save(tmp_path / "a.png")
-    found = weaknesses(render_target(Source(tmp_path / "a.png", "a", "photo")), {})
+    found = weaknesses(render_target(Source(tmp_path / "a.png", "a", "photo")), [])
     assert [text.partition(":")[0] for text in found] == [weakness] * bool(weakness)
 
 
 def test_reasons_say_what_to_do(astronaut):
-    sharp, pose = pasted(astronaut.image, TILTED), guess_at(astronaut, TILTED)
+    sharp, pose = pasted(astronaut.image, TILTED), proposal_at(astronaut, TILTED)
     blurred, glare = (
         cv2.GaussianBlur(sharp, (0, 0), 9),
         cv2.circle(sharp.copy(), (400, 300), 150, (255,) * 3, -1),
     )
-    assert "too small" in why_little_matches(guess_at(astronaut, TILTED / 8), Pyramid(sharp))
+    assert "too small" in why_little_matches(proposal_at(astronaut, TILTED / 8), Pyramid(sharp))
     for photo, reason in ((blurred, "blurred"), (glare, "glare"), (ground(), "hidden")):
         assert reason in why_little_matches(pose, Pyramid(photo))
     for photo, reason in ((blurred, "blurred"), (sharp // 12, "too dark"), (ground(), "not there")):
@@ -236,9 +226,7 @@ def test_a_small_detail_overrules_a_near_symmetry(tmp_path, astronaut):
     Image.fromarray(picture).save(tmp_path / "a.png")
     target, true_xy = render_target(Source(tmp_path / "a.png", "a")), np.roll(TILTED, 2, axis=0)
     assert len(symmetries(target)) == 2
-    found = Measurer([target], Thresholds(), None).settle(
-        Pyramid(pasted(picture, true_xy)), [guess_at(target, true_xy)]
-    )
+    found = answer_at([target], pasted(picture, true_xy), true_xy)
     assert corner_error(found.corners, true_xy) < 0.5
 
 
@@ -247,10 +235,8 @@ def test_the_reflection_of_a_balanced_design_is_not_aligned(tmp_path, astronaut)
     picture[340:] = astronaut.image[340:]
     Image.fromarray(picture).save(tmp_path / "a.png")
     target = render_target(Source(tmp_path / "a.png", "a"))
-    photos = (Pyramid(pasted(shown, TILTED)) for shown in (picture, picture[:, ::-1].copy()))
-    found = [
-        Measurer([target], Thresholds(), None).settle(p, [guess_at(target, TILTED)]) for p in photos
-    ]
+    photos = (pasted(shown, TILTED) for shown in (picture, picture[:, ::-1].copy()))
+    found = [answer_at([target], photo, TILTED) for photo in photos]
     assert [answer.reason for answer in found] == [None, "it is a mirror image"]
 
 

@@ -69,9 +69,8 @@ def test_evaluate_scores_a_labelled_set_beside_the_peers(empty, photos):
     (photos / "truth.json").write_text(json.dumps(truth))
     empty.planemark("add", photos / "truth.json")
     figures = json.loads(empty.planemark("evaluate", photos / "truth.json", "--json").stdout)
-    assert {method: row["found"] for method, row in figures.items()} == dict.fromkeys(
-        ["planemark", "sift", "orb"], 50
-    )
+    assert list(figures) == ["planemark", "pass1", "pass2", "sift", "orb"]
+    assert [figures[method]["found"] for method in ("planemark", "sift", "orb")] == [50] * 3
 
 
 @pytest.mark.parametrize(
@@ -81,7 +80,6 @@ def test_evaluate_scores_a_labelled_set_beside_the_peers(empty, photos):
         (["add", ASTRONAUT, "--box", "0,0,60"], "box"),
         (["add", "missing.jpg"], "missing.jpg cannot be read"),
         (["add", "missing.svg"], "missing.svg cannot be read"),
-        (["align", ASTRONAUT, "--reference", ASTRONAUT.with_name("arrow-left.svg")], "A shape is"),
         (["stage", "rendr", "smoke"], "no stage rendr"),
         (["init", "."], "exists already"),
         (["align", ASTRONAUT], "no target to look for"),
@@ -116,10 +114,9 @@ def test_a_server_that_is_down_is_named(empty, variable):
 def test_a_new_project_inherits_no_run_of_the_checkout(tmp_path, monkeypatch):
     template = shutil.copytree(scaffold.TEMPLATE, tmp_path / "template")
     set_yaml_value(template / "params.yaml", ["profile"], "smoke")
-    set_yaml_value(template / "params.yaml", ["warm_start", "weights"], "w" + "0" * 16)
     monkeypatch.setattr(scaffold, "TEMPLATE", template)
     params = load_params(scaffold.create_project(tmp_path / "new", examples=False).params)
-    assert (params.profile, params.warm_start.weights) == ("quick", "")
+    assert params.profile == "quick"
 
 
 def test_aligning_imports_no_training_library(empty, photos):

@@ -12,7 +12,7 @@ from planemark import Aligner
 def test_the_flow_runs_every_stage_and_promotes_the_first_model(trained_original):
     printed = trained_original.first_run.stderr
     assert all(f"{stage}: ran" in printed for stage in STAGES)
-    assert "Promoted: there is no champion yet" in printed
+    assert "Promoted: beside the shipped model, none of 2 targets is worse" in printed
     assert int(trained_original.registry.get("champion").version) == 1
     assert (trained_original.project.models / "champion.dvc").exists()
     assert trained_original.call("git", "rev-list", "--count", "HEAD").stdout.strip() == "1"

@@ -1,36 +1,24 @@
-"""dvc.yaml names the code on which each stage's result depends."""
+"""Each stage depends on the code that shapes its result, and dvc.yaml names no source file."""
 
 import grimp
 import pytest
 from support import REPOSITORY, STAGES
 
 from pipeline_core.media.typed_files import read_yaml
-
-# These carry files, messages and logged figures, and shape no stage's output.
-PLUMBING = ["errors", "console", "files", "typed_files", "drawing", "bundle", "evaluate"]
-PLUMBING += ["align.guess", "align.network_locator", "align.runtime"]
-UNWATCHED = ["tasks.stage", *(f"pipeline_core.{name}" for name in PLUMBING)]
-# The pair model takes only `find_photos` and `turn` from the modules that import these.
-UNUSED = {"pairs": ["pipeline_core.synthesis.roads", "pipeline_core.targets"]}
-
-
-def is_within(module, packages):
-    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+from tasks.code_links import PLUMBING, SCORING, modules_of
 
 
 @pytest.mark.parametrize("stage", STAGES)
-def test_a_stage_depends_on_every_module_that_shapes_its_output(stage):
-    graph = grimp.build_graph("tasks", "pipeline_core", cache_dir=None)
-    watched = [
-        path.removeprefix("${code}/").removesuffix(".py").replace("/", ".")
-        for path in read_yaml(REPOSITORY / "dvc.yaml")["stages"][stage]["deps"]
+def test_a_stage_watches_every_module_that_its_modules_import(stage):
+    graph, watched = grimp.build_graph("tasks", "pipeline_core", cache_dir=None), modules_of(stage)
+    imported = {other for one in watched for other in graph.find_modules_directly_imported_by(one)}
+    assert {name for name in imported - watched if not name.startswith(PLUMBING + SCORING)} == set()
+    deps = read_yaml(REPOSITORY / "dvc.yaml")["stages"][stage]["deps"]
+    assert [dep for dep in deps if "${code}" in dep] == [f"${{code}}/of/{stage}"]
+
+
+def test_a_change_to_the_judge_trains_nothing_again():
+    judged = [
+        stage for stage in STAGES if "pipeline_core.engine.texture.judge" in modules_of(stage)
     ]
-    used = {f"tasks.{stage}", *graph.find_upstream_modules(f"tasks.{stage}")}
-    imported = {
-        other
-        for module in used
-        if is_within(module, watched)
-        for other in graph.find_modules_directly_imported_by(module)
-    }
-    allowed = [*watched, *UNWATCHED, *UNUSED.get(stage, [])]
-    assert {m for m in {f"tasks.{stage}", *imported} if not is_within(m, allowed)} == set()
+    assert judged == ["bundle", "evaluate"]

@@ -73,15 +73,16 @@ def test_without_the_extra_a_copied_bundle_aligns_and_training_names_it(installa
 
 def test_with_it_a_project_trains_and_an_upgrade_reruns_what_changed(installation, tmp_path):
     installation.install("[train]")
-    installation.workspace(tmp_path).planemark("init", "project", "--examples")
+    installation.workspace(tmp_path).planemark("init", "project")
     project = installation.workspace(tmp_path / "project")
+    project.add_examples("astronaut.jpg", "arrow-left.svg")
+    project.set("retraining.scenes_per_target", 4)
     assert "Promoted" in project.planemark("run", "--profile", "smoke").stderr
-    assert (project.project.scratch / "code/tasks").resolve().is_relative_to(installation.folder)
-    # A smoke model is too brief to be sure of an answer.
-    assert project.align(save_visit(tmp_path / "visit.png"))[0]["verdict"] != "error"
+    assert (project.project.scratch / "code/stages").resolve().is_relative_to(installation.folder)
+    assert project.align(save_visit(tmp_path / "visit.png"))[0]["verdict"] == "aligned"
     assert stages_run(project.dvc("repro")) == []
 
-    with (installation.source / "pipeline_core/learn/homonav/dense.py").open("a") as code:
+    with (installation.source / "pipeline_core/learn/homonav/grid.py").open("a") as code:
         code.write("CHANGED = True\n")
     installation.install("", "--force-reinstall", "--no-deps")
     assert stages_run(project.dvc("repro")) == ["homonav", *STAGES[-2:]]

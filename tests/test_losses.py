@@ -4,7 +4,6 @@ import math
 
 import pytest
 import torch
-from pipeline_core.learn.homonav.dense import DenseNet
 
 from pipeline_core.learn.common.muon import orthogonalised
 from pipeline_core.learn.keypoints import losses
@@ -58,16 +57,6 @@ def test_reprojection_vanishes_only_when_the_keypoints_move_with_the_shape():
     assert losses.reprojection(TRIANGLE, TRIANGLE, template, view).item() == pytest.approx(
         8 / 64, abs=1e-3
     )
-
-
-def test_a_cells_anchor_labels_average_to_its_point(params):
-    network = DenseNet(params.homonav, targets=3)
-    unit_xy = torch.tensor([[0.3, 0.85], [1.0, 0.0], [0.5, 0.5]])
-    classes, shares = network.labels(torch.tensor([2, 0, -1]), unit_xy)
-    assert ((classes[:2] - 1) // 36).tolist() == [[2] * 4, [0] * 4]
-    assert classes[2].tolist() == [0] * 4
-    decoded = (network.anchor_xy[(classes[:2] - 1) % 36] * shares[:2, :, None]).sum(1)
-    assert torch.allclose(decoded, unit_xy[:2], atol=1e-6)
 
 
 def test_an_orthogonalised_update_has_even_singular_values():

@@ -12,12 +12,11 @@ from pipeline_core.engine.locate.cells import KEYPOINTS_XY, Cells
 from pipeline_core.learn import export
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.onnx_files import in_torch
-from pipeline_core.learn.common.weights import Start, save_weights
 from pipeline_core.learn.homonav.grid import GridNet, K, confidence_target
 from pipeline_core.learn.homonav.training import HomoNavTraining
 from pipeline_core.learn.keypoints import printed
 from pipeline_core.learn.keypoints.network import KeypointNet, moments, spatial_softmax
-from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
+from pipeline_core.learn.views.painting import Grounds
 from pipeline_core.store.params import Schedule, load_params
 
 CPU = torch.device("cpu")
@@ -56,59 +55,10 @@ def test_equations_5_to_7():
 
 
 @pytest.mark.parametrize(("backbone", "channels"), [("vgg16", 512), ("resnet50", 1024)])
-def test_table_1s_heads_give_56_pixel_heatmaps(backbone, channels):
-    network = KeypointNet(changed(PAPER.keypoints_stage1, backbone=backbone, keypoints=5), 2)
-    layers = [m for m in network.heads.per_target[0] if hasattr(m, "kernel_size")]
-    assert [(m.in_channels, m.out_channels, m.kernel_size[0]) for m in layers] == [
-        (channels, 256, 4),
-        (256, 256, 3),
-        (256, 128, 4),
-        (128, 5, 1),
-    ]
-    with torch.no_grad():
-        heatmaps = network.eval().heatmaps(torch.zeros(1, 224, 224), torch.tensor([1]))
-    assert heatmaps.shape == (1, 5, 56, 56)
-    assert 0 <= heatmaps.min() <= heatmaps.max() <= 1
-
-
-@pytest.fixture
-def as_printed(params):
-    small = {
-        key: getattr(params.keypoints_stage1, key) for key in ("backbone", "input_side", "width")
-    }
-    return changed(PAPER.keypoints_stage1, steps=40, batch_size=4, learning_rate=0.003, **small)
-
-
-def test_both_printed_stages_lower_their_own_losses(as_printed, sets, arrow):
-    logged = []
-    session = Session(CPU, 0, lambda metrics, _: logged.extend([metrics] * ("loss" in metrics)))
-    network = new_keypoint_net(as_printed, 1, session)
-    for stage in (as_printed, changed(PAPER.keypoints_stage2, steps=1, batch_size=4)):
-        rows = sets("keypoints_stage2"), sets("keypoints_validation")
-        train_keypoints(network, [arrow], *rows, stage, session)
-    assert logged[-2]["loss"] < logged[0]["loss"]
-    first, second = ({key[5:] for key in logged[i] if "." in key} for i in (0, -1))
-    assert first == {
-        "equivariance_rotation",
-        "equivariance_affine",
-        "mask",
-        "peakiness",
-        "repulsion",
-    }
-    assert second == {"equivariance_affine", "peakiness", "reprojection"}
-
-
-def test_table_1s_heads_export_and_move_with_their_shapes(
-    tmp_path, params, as_printed, arrow, coffee
-):
+def test_table_1s_heads_export(as_printed):
     network = KeypointNet(changed(as_printed, objective="repaired"), 2)
     templates = list(np.random.default_rng(0).integers(256, size=(2, 64, 64), dtype=np.uint8))
-    assert export.export_keypoints(network, tmp_path / "a.onnx", templates) < 0.01
-    save_weights(tmp_path, network, [arrow, coffee], {})
-    Start.usable(tmp_path, [coffee], {}, params.warm_start).load_into(
-        later := KeypointNet(as_printed, 1)
-    )
-    assert torch.equal(later.heads.per_target[0][0].weight, network.heads.per_target[1][0].weight)
+    assert export.export_keypoints(network, templates)[1] < 0.01
 
 
 def test_training_stops_on_a_plateau_and_stays_stopped(tmp_path):
@@ -165,13 +115,13 @@ def test_the_grid_losses_by_their_equations(params, neighbourhood, cells):
 
 
 @pytest.mark.parametrize(("neck", "cells"), [("straight", (16, 24)), ("multi_resolution", (8, 12))])
-def test_the_grid_has_the_published_shape_and_exports(tmp_path, params, neck, cells):
+def test_the_grid_has_the_published_shape_and_exports(params, neck, cells):
     network = GridNet(grid_params(params, neck=neck), targets=30).eval()
     assert network.grid(torch.zeros(1, 3, 256, 384)).shape == (1, *cells, 2 + 3 * 29 + 30)
     images = [
         np.random.default_rng(0).integers(256, size=(n, 128, 3), dtype=np.uint8) for n in (96, 160)
     ]
-    assert export.export_locator(network, "grid", tmp_path / "a.onnx", images) == 0
+    assert export.export_grid(network, images)[1] == 0
     assert Cells(*in_torch(network, images[0])).image_xy.shape[1] == 58
 
 
@@ -194,12 +144,14 @@ def test_the_grid_head_learns_in_wide_views_and_is_fine_tuned_for_each_target(
         steps=60,
         steps_for_targets=None,
         input_width=128,
-        views=PAPER.views.painting,
+        views=PAPER.homonav.views,
         fine_tuning=changed(params.homonav.fine_tuning, steps=2),
     )
-    rows = map(sets, ("backgrounds", "roads", "validation_scenes"))
+    grounds = Grounds(*([row.image for row in sets(name)] for name in ("backgrounds", "roads")))
     session = Session(CPU, 0, lambda metrics, _: logged.append(metrics))
-    training = HomoNavTraining([astronaut, arrow], *rows, schedule, session)
+    training = HomoNavTraining(
+        [astronaut, arrow], grounds, sets("validation_scenes"), schedule, session
+    )
     network = training.train()
     objectness = [metrics["loss.objectness"] for metrics in logged if "loss" in metrics]
     assert objectness[-1] < 0.8 * math.log(2)

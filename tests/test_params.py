@@ -17,7 +17,7 @@ def edited(tmp_path, old, new):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("  lattice:", "  latice:", r": homonav\.latice is not a known key\. Did you mean lattice"),
+        ("  head: enc", "  haed: enc", r": homonav\.haed is not a known key\. Did you mean head"),
         (
             "  steps: 20\n",
             "  stpes: 20\n",
@@ -29,8 +29,8 @@ def edited(tmp_path, old, new):
         ("input_side: 96", "input_side: 100", "multiple of 32"),
         ("learning_rate: 0.004", "learning_rate: 0,004", "learning_rate is '0,004'"),
         ("profile: quick", "profile: quik", "'quik' does not exist. Did you mean quick"),
-        ("seed: 0", "seed: 0\nseed: 1", "line 5: found duplicate key"),
-        ("  lattice:", "\tlattice:", r"line \d+: .* spaces"),
+        ("seed: 0", "seed: 0\nseed: 1", "line 6: found duplicate key"),
+        ("  head:", "\thead:", r"line \d+: .* spaces"),
         ("    homonav:", "    homnav:", "profiles.smoke holds .*homnav"),
     ],
 )

@@ -13,6 +13,8 @@ from pipeline_core.store.bundle import read_bundle
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):
     project = Workspace.create(tmp_path_factory.mktemp("smoke") / "project", "--examples")
+    project.set("retraining.scenes_per_target", 1)
+    project.set("evaluate.shape_scenes", 4)
     project.commit()
     # A user's own module of this name must not shadow the stages.
     (project.root / "tasks.py").write_text("raise SystemExit('shadowed')")
@@ -64,10 +66,10 @@ def test_plain_repro_registers_and_does_not_promote(smoke):
 def test_a_damaged_or_newer_bundle_is_refused_by_name(smoke, tmp_path):
     folder = shutil.copytree(smoke.project.bundle, tmp_path / "copy")
     assert len(read_bundle(folder).targets) == 16
-    (folder / "homonav.onnx").write_bytes(b"cut")
-    with pytest.raises(FormatError, match=r"homonav\.onnx is missing or damaged"):
+    (folder / "encoder.onnx").write_bytes(b"cut")
+    with pytest.raises(FormatError, match=r"encoder\.onnx is missing or damaged"):
         read_bundle(folder)
-    (folder / "manifest.json").write_text('{"format": 2}')
+    (folder / "manifest.json").write_text('{"format": 3}')
     with pytest.raises(FormatError, match="Upgrade Planemark"):
         read_bundle(folder)
 
@@ -84,10 +86,10 @@ def test_a_homonav_param_reruns_only_homonav_and_what_follows(smoke):
 
 def test_a_misspelt_param_stops_the_first_stage_with_one_message(empty):
     empty.add_examples("cat.jpg")
-    empty.set("homonav.latice", 5)
+    empty.set("homonav.haed", 5)
     done = empty.dvc("repro", status=255)
     assert stages_run(done) == ["render"]
-    assert "homonav.latice is not a known key. Did you mean lattice?" in done.stderr
+    assert "homonav.haed is not a known key. Did you mean head?" in done.stderr
     assert "Traceback" not in done.stderr
     assert not empty.project.references.exists()
 

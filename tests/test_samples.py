@@ -5,6 +5,7 @@ import pickle
 import shutil
 import sqlite3
 from contextlib import closing
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -12,15 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLES, TILTED, corner_error, save_visit
 
+from pipeline_core.engine.keypoints import Keypoints
 from pipeline_core.errors import FormatError
 from pipeline_core.files import files_under
-from pipeline_core.learn.common.weights import load_tensors, stored_conditions
-from pipeline_core.learn.homonav.training import new_homonav
-from pipeline_core.learn.keypoints.network import KeypointNet
-from pipeline_core.store.bundle import WEIGHTS, read_bundle
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.store.bundle import read_bundle
 from pipeline_core.store.captures import captures_of
 from pipeline_core.store.harvests import read_harvest
-from pipeline_core.store.params import HomoNav, load_params
+from pipeline_core.store.params import load_params
 from pipeline_core.store.project import Project
 from pipeline_core.store.shards import read_rows
 from pipeline_core.targets.sources import read_sources
@@ -56,11 +56,12 @@ def test_the_bundle_aligns(stored, tmp_path):
     assert corner_error(found.corners, TILTED) < 1
 
 
-def test_the_bundles_weights_still_fit_the_networks(stored):
-    weights = stored.champion / WEIGHTS
-    locator = new_homonav(HomoNav(**stored_conditions(weights / "homonav")["homonav"]), 2)
-    assert not any(locator.load_state_dict(load_tensors(weights / "homonav")))
-    assert KeypointNet.load(weights / "keypoints", 1).params.keypoints == 3
+def test_a_bundle_has_its_keypoints_and_its_own_locator_finds_the_target(stored, tmp_path):
+    aligner = Aligner.load(stored.champion)
+    assert Keypoints(aligner.model).on_target(aligner.targets[0]).shape == (3, 2)
+    photo = Pyramid.open(save_visit(tmp_path / "visit.png"))
+    proposals = chain(*(aligner.homonav or aligner.locator).propose(photo))
+    assert "astronaut" in [found.target for found in aligner.answers(photo, proposals)]
 
 
 def test_the_pair_model_matches(stored):

@@ -83,14 +83,14 @@ GOOD, ONE_MISS = [0.95] * 10, [0.95] * 9 + [0.0]
 @pytest.mark.parametrize(
     ("candidate", "promote", "reason"),
     [
-        (card(a=GOOD, b=GOOD, new=[0.0] * 10), True, "none of 2"),
+        (card(a=GOOD, b=GOOD), True, "none of 2"),
         (card(a=ONE_MISS, b=GOOD), True, "none of 2"),
         (card(a=[0.95] * 5 + [0.0] * 5, b=[1.0] * 10), False, "a fell from 0.95 to 0.47"),
         (card(1, a=GOOD, b=GOOD), False, "wrong answers rose from 0 to 1"),
     ],
 )
 def test_the_gate_tells_noise_from_loss(params, candidate, promote, reason):
-    decision = decide(candidate, card(a=GOOD, b=GOOD), {"a", "b"}, params.retraining)
+    decision = decide(candidate, card(a=GOOD, b=GOOD), params.retraining)
     assert decision.promote == promote
     assert reason in decision.reason
 
@@ -98,4 +98,11 @@ def test_the_gate_tells_noise_from_loss(params, candidate, promote, reason):
 def test_the_gate_sees_a_small_loss_on_every_target(params):
     names = set("abcdefghij")
     before, after = (card(**dict.fromkeys(names, scores)) for scores in (GOOD, ONE_MISS))
-    assert "all targets fell" in decide(after, before, names, params.retraining).reason
+    assert "all targets fell" in decide(after, before, params.retraining).reason
+
+
+def test_the_gate_has_enough_scenes_to_see_three_in_ten_lost(params):
+    count = params.retraining.scenes_per_target
+    others = dict.fromkeys("bcdefghijklmnopqrstuvw", [0.95] * count)
+    after = card(a=np.where(np.arange(count) < int(0.3 * count), 0, 0.95), **others)
+    assert "a fell" in decide(after, card(a=[0.95] * count, **others), params.retraining).reason

@@ -5,19 +5,22 @@ import pytest
 import torch
 from support import TILTED, pasted
 
-from pipeline_core.engine.proposal import Guess
+from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.texture.refine import TextureRefiner
 from pipeline_core.errors import FormatError
 from pipeline_core.files import fingerprint
 from pipeline_core.geometry.plane import homography_between, project
-from pipeline_core.learn.views.painting import Grounds, ViewSynthesizer
+from pipeline_core.geometry.warp import Warp
+from pipeline_core.learn.views.painting import Grounds, Painter
 from pipeline_core.learn.views.real_views import RealViews
+from pipeline_core.learn.views.source import ViewSource
 from pipeline_core.media.images import encode, grey
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store import shards
 from pipeline_core.store.harvests import Harvested
 from pipeline_core.store.shards import Row, read_rows
 from pipeline_core.synthesis.sets import Synthesizer
+from pipeline_core.synthesis.stock import Sprite
 from pipeline_core.targets.template import Template
 
 
@@ -76,7 +79,7 @@ def test_a_scene_has_its_exact_transform_and_some_have_no_target(sets, astronaut
     rows, errors = list(read_rows(sets / "test_scenes")), []
     assert {row.target for row in rows} == {"astronaut", "arrow-left", None}
     for row in (row for row in rows if row.target == "astronaut"):
-        truth = Guess(astronaut, row.image_from_target, 1)
+        truth = Proposal(astronaut, Warp(row.image_from_target))
         fit = TextureRefiner().refine(Pyramid(row.image), truth)
         errors.append(np.abs(fit.pose.corners_xy - truth.corners_xy).mean())
     assert np.median(errors) < 0.2
@@ -97,27 +100,25 @@ def test_a_damaged_or_newer_shard_is_refused_by_name(sets, tmp_path):
 
 @pytest.mark.parametrize("is_harvested", [False, True])
 def test_a_views_labels_name_the_point_that_each_cell_shows(params, astronaut, is_harvested):
-    views = params.views.painting.model_copy(update={"size": (0.8, 1.2), "occlusion": 0})
+    views = params.homonav.views.model_copy(update={"size": (0.8, 1.2), "occlusion": 0})
     grounds = np.full((1, 256, 256, 3), 128, np.uint8)
-    homonav = params.homonav.model_copy(update={"views": views, "input_side": 160})
-    synthesizer = ViewSynthesizer(
-        [astronaut], Grounds(grounds, grounds), homonav, torch.device("cpu")
-    )
-    batch = synthesizer.batch(np.random.default_rng(0), synthesizer.layouts(), 12)
+    sprites, cpu = [Sprite.of(astronaut)], torch.device("cpu")
+    source = ViewSource(Painter(sprites, Grounds(grounds, grounds), (160, 160), views, cpu))
+    batch, _ = source.draw(np.random.default_rng(0), 12, 0, is_rolled=True)
     if is_harvested:
         row = Row(
             encode(pasted(astronaut.image, TILTED)),
             "astronaut",
             homography_between(astronaut.corners_xy, TILTED),
         )
-        real = RealViews([Harvested(row, "", 0, 0)], [astronaut], (160, 160), torch.device("cpu"))
-        batch = real.batch(np.random.default_rng(0), 12, 0)
+        real = RealViews([Harvested(row, "", 0, 0)], [astronaut], 1, (160, 160), cpu)
+        batch, _ = real.draw(np.random.default_rng(0), 12, 0, first_row=0)
     seen_grey = torch.nn.functional.avg_pool2d(batch.images.mean(1), 8).numpy()
     reference, correlations = cv2.blur(grey(astronaut.image), (24, 24)), []
-    for cells, target, unit_xy in zip(
-        seen_grey, batch.target.numpy(), batch.unit_xy.numpy(), strict=True
+    for cells, owner, unit_xy in zip(
+        seen_grey, batch.owner.numpy(), batch.unit_xy.numpy(), strict=True
     ):
-        if (seen := target == 0).any():
+        if (seen := owner >= 0).any():
             x, y = project(astronaut.target_from_unit, unit_xy[seen]).round().astype(int).T
             correlations.append(np.corrcoef(cells[seen], reference[y, x])[0, 1])
     assert np.median(correlations) > 0.8

@@ -1,23 +1,24 @@
 import json
 
 import av
+import cv2
 import numpy as np
 import pytest
-from support import REPOSITORY, TILTED, corner_error, filmed, ground
+from support import REPOSITORY, TILTED, corner_error, filmed, ground, label, pasted
 
 from pipeline_core.apps.track.harvest import MOST_FRAMES, _thinned
 from pipeline_core.errors import ImageError
+from pipeline_core.geometry.plane import box_corners
 from pipeline_core.media.video import read_frames, video_writer
 from pipeline_core.store.harvests import Harvested
-from planemark import Tracker
+from planemark import Aligner, Tracker
 
 ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"
 
 
-def test_a_moving_target_is_followed_without_searching_or_drifting(astronaut, monkeypatch):
+def test_a_moving_target_is_followed_without_drifting(astronaut):
     tracker, rng = Tracker.from_reference(ASTRONAUT), np.random.default_rng(0)
     tracker.track(filmed(astronaut.image, TILTED, rng))
-    monkeypatch.setattr(tracker.aligner, "search", None)
     errors = []
     for step in range(40):
         true_xy = TILTED + 60 * np.sin(step / 6) + [[step, 0], [0, 0], [0, -step / 2], [0, 0]]
@@ -35,6 +36,23 @@ def test_a_still_camera_is_steady_and_a_hidden_target_is_not_claimed(astronaut):
     assert [tracker.track(ground()) for _ in range(2)] == [[], []]
     (found,) = tracker.track(filmed(astronaut.image, TILTED - 70, rng))
     assert corner_error(found.corners, TILTED - 70) < 0.5
+
+
+def test_a_target_that_enters_later_is_found_while_another_is_held(astronaut, coffee):
+    tracker, later_xy = Tracker(Aligner([astronaut, coffee])), box_corners(660, 30, 750, 90)
+    alone = pasted(astronaut.image, TILTED)
+    assert [found.target for found in tracker.track(alone)] == ["astronaut"]
+    both = pasted(cv2.resize(coffee.image, (90, 60), interpolation=cv2.INTER_AREA), later_xy, alone)
+    *_, last = (tracker.track(both) for _ in range(30))
+    assert sorted(found.target for found in last) == ["astronaut", "coffee"]
+
+
+def test_a_look_alike_that_takes_a_held_targets_place_is_named_at_once(tmp_path):
+    labels = [label(tmp_path, dose) for dose in ("250", "500")]
+    tracker = Tracker(Aligner(labels))
+    frames = [pasted(shown.image, TILTED) for shown in labels for _ in range(3)]
+    named = [[(one.target, one.verdict) for one in tracker.track(frame)] for frame in frames]
+    assert named == [[("250", "aligned")]] * 3 + [[("500", "aligned")]] * 3
 
 
 def test_a_phones_video_reads_upright_with_its_own_times(tmp_path):

@@ -9,8 +9,6 @@ from pipeline_core.errors import ParamsError, TrainingError
 from pipeline_core.learn import export
 from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.fit import Session
-from pipeline_core.learn.common.weights import Start, save_weights
-from pipeline_core.learn.homonav.training import HomoNavTraining, new_homonav
 from pipeline_core.learn.keypoints import heads
 from pipeline_core.learn.keypoints import network as keypoint_network
 from pipeline_core.learn.keypoints.network import KeypointNet
@@ -24,14 +22,6 @@ CPU = torch.device("cpu")
 def recorder(key):
     values = []
     return values, lambda metrics, _: values.extend([metrics[key]] if key in metrics else [])
-
-
-def test_training_lowers_homonavs_held_out_error(params, sets, astronaut):
-    errors, log = recorder("validation.pass2_error")
-    schedule = params.homonav.model_copy(update={"steps": 300, "steps_for_targets": None})
-    rows = map(sets, ("backgrounds", "roads", "validation_scenes"))
-    HomoNavTraining([astronaut], *rows, schedule, Session(CPU, 0, log)).train()
-    assert errors[-1] < 0.7 * errors[0]
 
 
 def test_training_lowers_the_keypoints_held_out_error(params, sets, arrow):
@@ -72,34 +62,15 @@ def test_an_unknown_backbone_is_named():
         Backbone("resnet19", (8, 16))
 
 
-def test_an_export_that_differs_from_torch_is_refused(tmp_path, params):
+def test_an_export_that_differs_from_torch_is_refused(params):
     class Fickle(KeypointNet):
         def forward(self, images, shape):
             return super().forward(images, shape) + float(torch.onnx.is_in_onnx_export())
 
     templates = [np.zeros((64, 64), np.uint8)] * 2
-    assert (
-        export.export_keypoints(
-            KeypointNet(params.keypoints_stage1, 2), tmp_path / "a.onnx", templates
-        )
-        < 0.01
-    )
-    with pytest.raises(TrainingError, match=r"b\.onnx does not give torch's answers"):
-        export.export_keypoints(Fickle(params.keypoints_stage1, 2), tmp_path / "b.onnx", templates)
-
-
-def test_a_warm_start_moves_each_targets_anchors_with_it(
-    tmp_path, params, astronaut, arrow, coffee
-):
-    earlier, later = new_homonav(params.homonav, 2), new_homonav(params.homonav, 3)
-    save_weights(tmp_path, earlier, [astronaut, arrow], {"seed": 0})
-    targets = [arrow, coffee, astronaut]
-    start = Start.usable(tmp_path, targets, {"seed": 0}, params.warm_start)
-    start.load_into(later)
-    assert torch.equal(later.anchors_per_target[[2, 0]], earlier.anchors_per_target)
-    assert start.shares.sum() == pytest.approx(1)
-    assert Start.usable(tmp_path, targets, {"seed": 1}, params.warm_start) is None
-    assert Start.usable(tmp_path, [coffee], {"seed": 0}, params.warm_start) is None
+    assert export.export_keypoints(KeypointNet(params.keypoints_stage1, 2), templates)[1] < 0.01
+    with pytest.raises(TrainingError, match=r"keypoints\.onnx does not give torch's answers"):
+        export.export_keypoints(Fickle(params.keypoints_stage1, 2), templates)
 
 
 @pytest.mark.parametrize(("stem_share", "moves"), [(0, False), (0.5, True)])

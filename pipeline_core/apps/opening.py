@@ -1,4 +1,4 @@
-"""A project as an aligner: the targets in targets/, and the best model that has earned its place."""
+"""A project as an aligner: the targets in targets/, and the model that has earned its place."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ def open_project(
     folder = model_folder(project)
     cache = Cache(project.scratch / "anchors", [folder / ANCHORS] if folder else [])
     targets = joined(current_targets(project), more)
-    aligner = Aligner(targets, folder and read_model(folder), threads, cache)
+    aligner = Aligner(targets, read_model(folder) if folder else None, threads, cache)
     if not more:
         cache.keep_only(aligner.catalogue.cache_keys)
     return aligner

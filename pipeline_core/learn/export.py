@@ -57,8 +57,7 @@ def build_bundle(
         encoder = Encoder()
         encoder.load_state_dict(load_tensors(weights["homonav"]))
         exported[ENCODER] = export_encoder(encoder)
-        own = {"sharpness": encoder.log_sharpness.exp().item(), "nothing": encoder.nothing.item()}
-        model = replace(model, calibration=replace(model.calibration, **own))
+        model = replace(model, calibration=encoder.calibrating(model.calibration))
     else:
         grid, sources = GridNet(homonav, len(targets)), {HOMONAV: weights["homonav"]}
         sources |= {

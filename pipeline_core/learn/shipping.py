@@ -47,9 +47,7 @@ def ship(
 
     record = read_json(models / ENCODER / RECORD)
     made_from = {ENCODER: {key: record[key] for key in ("conditions", "device", "seconds")}}
-    calibration = Calibration(
-        network.log_sharpness.exp().item(), network.nothing.item(), FIRST_ODDS
-    )
+    calibration = network.calibrating(Calibration(0, 0, FIRST_ODDS))
     model = Model({ENCODER: export_encoder(network)[0]}, calibration)
     sets = [_made_up_set(kind, materials, params, scenes) for kind in DRAW]
     write_model(replace(with_fitted_odds(model, sets), made_from=made_from), folder)

@@ -90,5 +90,5 @@ class Project:
 
     @property
     def scratch(self) -> Path:
-        """This machine's locks, caches, checkpoints and Prefect history. No result depends on it."""
+        """Locks, caches, checkpoints and Prefect's history. No result depends on it."""
         return self.root / ".planemark"

@@ -75,7 +75,7 @@ def _road_word(rng: np.random.Generator, materials: Materials) -> Array:
 
 def _crossing(rng: np.random.Generator) -> Array:
     stripes = np.tile(np.arange(24) < rng.integers(8, 16), rng.integers(3, 13))
-    return np.tile(255 * stripes.astype(np.uint8), (rng.integers(40, 130), 1))
+    return np.tile(255 * stripes.astype(np.uint8), (int(rng.integers(40, 130)), 1))
 
 
 def _silhouette(rgba: Array) -> Array:

@@ -44,7 +44,7 @@ class Materials:
 
     def lettering(self, rng: np.random.Generator, text: str, size_px: float) -> Array:
         """A tight mask of the text in any of the fonts."""
-        face = _font(self.fonts[rng.integers(len(self.fonts))], int(size_px))
+        face = _font(self.fonts[int(rng.integers(len(self.fonts)))], int(size_px))
         stroke = int(size_px * 0.04 * (rng.random() < 0.3))
         x0, y0, x1, y1 = map(int, face.getbbox(text, stroke_width=stroke))
         sheet = Image.new("L", (max(2, x1 - x0), max(2, y1 - y0)))
@@ -53,7 +53,9 @@ class Materials:
 
     def cutout(self, rng: np.random.Generator) -> Array:
         """RGBA, without its empty margins."""
-        rgba = np.asarray(Image.open(self.cutouts[rng.integers(len(self.cutouts))]).convert("RGBA"))
+        rgba = np.asarray(
+            Image.open(self.cutouts[int(rng.integers(len(self.cutouts)))]).convert("RGBA")
+        )
         x, y, width, height = cv2.boundingRect(np.ascontiguousarray(rgba[..., 3]))
         return rgba[y : y + height, x : x + width] if min(width, height) > 1 else rgba
 

@@ -42,7 +42,7 @@ class _Sheet:
 
     def painting(self) -> None:
         self.rgb = self._photo(self.wh)
-        self._figures(self.rng.integers(0, 4))
+        self._figures(range(0, 4))
         if self.rng.random() < 0.35:
             self._mute()
         if self.rng.random() < 0.3:
@@ -53,7 +53,7 @@ class _Sheet:
         self.rgb = self._photo(self.wh) if rng.random() < 0.6 else self._wash()
         for _ in range(rng.integers(0, 4)):
             self._panel()
-        self._figures(rng.integers(0, 4))
+        self._figures(range(0, 4))
         if rng.random() < 0.25:
             self._mute()
         for _ in range(rng.integers(1, 5)):
@@ -100,13 +100,13 @@ class _Sheet:
 
     def logo(self) -> None:
         self.rgb[:], self.alpha[:] = self._colour(), 0
-        self._figures(self.rng.integers(1, 3), (0.6, 1.1))
+        self._figures(range(1, 3), (0.6, 1.1))
         for _ in range(self.rng.integers(0, 3)):
             self._title(0.5, self._colour())
 
     def line_art(self) -> None:
         paper = self.rgb.copy()
-        self._figures(self.rng.integers(2, 6))
+        self._figures(range(2, 6))
         for _ in range(self.rng.integers(0, 4)):
             self._panel()
         edges = cv2.Canny(cv2.GaussianBlur(self.rgb, (0, 0), 1.5), 60, 160)
@@ -156,9 +156,9 @@ class _Sheet:
             mask = cv2.ellipse(0 * mask, oval, 255, -1, cv2.LINE_AA)
         self._stamp(mask, self._photo((width, height)) if rng.random() < 0.5 else self._colour())
 
-    def _figures(self, count: int, sizes: tuple[float, float] = (0.2, 1.0)) -> None:
+    def _figures(self, counts: range, sizes: tuple[float, float] = (0.2, 1.0)) -> None:
         rng = self.rng
-        for _ in range(count):
+        for _ in range(rng.integers(counts.start, counts.stop)):
             if self.materials.cutouts and rng.random() < 0.8:
                 figure = self.materials.cutout(rng)[:, :: rng.choice([-1, 1])]
             else:

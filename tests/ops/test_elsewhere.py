@@ -43,9 +43,12 @@ def test_a_moved_project_keeps_its_history_and_champion(trained, tmp_path):
 
 def test_an_experiment_in_a_temporary_copy_joins_the_history_with_its_lineage(trained):
     trained.commit()
-    trained.dvc("exp", "run", "--temp", "--name", "wider", "-S", "bundle.search_sides=[256]")
+    trained.dvc("exp", "run", "--temp", "--name", "wider", "-S", "homonav.encoder.made_up=50")
     history, (first, second) = trained.history, (trained.registry.get(n).tags for n in "12")
-    assert [s for s in STAGES if first[f"run.{s}"] != second[f"run.{s}"]] == ["bundle", "evaluate"]
+    assert [s for s in STAGES if first[f"run.{s}"] != second[f"run.{s}"]] == [
+        "homonav",
+        *STAGES[-2:],
+    ]
     group = history.client.get_run(second["run.bundle"]).data.tags["mlflow.parentRunId"]
     assert history.client.get_run(group).info.run_name.endswith("dvc exp wider")
 

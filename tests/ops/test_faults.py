@@ -107,7 +107,7 @@ def test_a_target_edited_during_rendering_is_not_given_the_old_result(trained):
 
 
 def test_a_second_run_waits_and_a_killed_stage_is_retried(trained):
-    trained.set("profiles.smoke.homonav.steps", 351)
+    trained.set("profiles.smoke.homonav.steps", 81)
     first = trained.start("planemark", "run")
     trained.wait_for_checkpoint("homonav")
     trained.stage_process("homonav").suspend()

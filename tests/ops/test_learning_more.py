@@ -64,5 +64,5 @@ def test_a_table_runs_its_variants_as_experiments_and_leaves_the_project_alone(e
     (run,) = empty.history.find(stage="homonav")
     assert (run.data.params["homonav.head"], run.data.params["homonav.width"]) == ("grid", "16")
     assert "specialist0.loss" in run.data.metrics
-    assert empty.params.homonav.head == "dense"
+    assert empty.params.homonav.head == "encoder"
     assert not empty.project.bundle.exists()

@@ -9,6 +9,7 @@ from pipeline_core.files import fingerprint
 from tasks.promotion import promote_if_no_worse
 
 pytestmark = pytest.mark.ops
+RUINOUS_RATE_SHARE = 50
 
 
 def test_a_damaged_candidate_is_refused_and_the_champion_still_serves(trained):
@@ -20,7 +21,7 @@ def test_a_damaged_candidate_is_refused_and_the_champion_still_serves(trained):
     }
     (labelled / "truth.json").write_text(json.dumps(truth))
     champion = fingerprint(trained.project.champion)
-    trained.set("profiles.smoke.homonav.steps", 1)
+    trained.set("homonav.encoder.rate_share", RUINOUS_RATE_SHARE)
     printed = trained.planemark("run").stderr
     assert "Not promoted" in printed
     assert "on labelled photos" in printed
@@ -50,20 +51,22 @@ def test_a_champion_that_is_tracked_but_absent_is_not_replaced_unjudged(trained)
         promote_if_no_worse(trained.project, trained.params)
 
 
-def test_a_new_target_starts_from_the_champion_and_a_rollback_holds(trained):
-    trained.set("warm_start.steps_share", 0.25)
+def test_after_a_useless_first_model_the_same_photos_still_align(empty, tmp_path):
+    empty.add_examples("astronaut.jpg", "coffee.jpg")
+    (before,) = empty.align(save_visit(tmp_path / "visit.png"))
+    empty.set("homonav.encoder.rate_share", RUINOUS_RATE_SHARE)
+    assert "Not promoted: beside the shipped model" in empty.planemark("run").stderr
+    assert not empty.project.champion.exists()
+    (after,) = empty.align(tmp_path / "visit.png")
+    assert (after["verdict"], after["corners"]) == ("aligned", before["corners"])
+    assert empty.align(tmp_path / "visit.png", "--model", "1")[0]["verdict"] == "absent"
+    assert "version 1 stays refused" in empty.planemark("run").stderr
+
+
+def test_a_new_target_is_found_at_once_then_judged_too_and_a_rollback_holds(trained):
     trained.add_examples("coffee.jpg")
-    printed = trained.planemark("run").stderr
-    assert "with 1 new of 3 targets" in printed
-    assert "Promoted: none of 2 existing targets is worse" in printed
-    history = trained.history
-    warm, afresh = (
-        history.client.get_metric_history(run.info.run_id, "loss")[-1].step
-        for run in history.find(stage="homonav")
-    )
-    assert warm < 0.3 * afresh
-    assert "loss" not in history.find(stage="keypoints_stage1")[0].data.metrics
-    assert trained.project.start(trained.params.warm_start.weights).is_dir()
+    assert trained.align(REPOSITORY / "targets/coffee.jpg")[0]["verdict"] == "aligned"
+    assert "Promoted: none of 3 targets is worse" in trained.planemark("run").stderr
     assert "up to date" in trained.dvc("status").stdout
     assert [line["target"] for line in trained.align(REPOSITORY / "targets/astronaut.jpg")] == [
         "astronaut"

@@ -92,7 +92,7 @@ def test_a_worker_elsewhere_trains_and_its_champion_comes_back(trained, tmp_path
     trained.commit()
     trained.call("git", "push")
     trained.call("git", "clone", tmp_path / "origin.git", tmp_path / "worker")
-    trained.set("bundle.search_sides", [192, 128, 256])
+    trained.set("profiles.smoke.keypoints_stage2.steps", 6)
     trained.commit()
     trained.call("git", "push")
     worker = Workspace(tmp_path / "worker")

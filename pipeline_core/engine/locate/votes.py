@@ -40,7 +40,7 @@ class Votes:
     ) -> list[Proposal]:
         """Poses in the voters' image, best first.
 
-        Targets are tried from the most voted down, until `patience` of them give nothing firm.
+        Targets are tried from the most voted down, until `patience` give nothing firm.
         """
         sure = self.confidence > LEAST_CONFIDENCE
         sureness = np.bincount(self.target[sure], self.confidence[sure] ** 2)
@@ -57,7 +57,7 @@ class Votes:
 
 
 def _copies(votes: Votes, left: Array, target: Target, wh: tuple[int, int]) -> Iterator[Proposal]:
-    """Measurement the strongest copy, take away the votes that it covers, and go on while that pays."""
+    """Fit the strongest copy, take away the votes that it covers, and go on while that pays."""
     frame_xy, weak_fits = box_corners(0, 0, *wh), 0
     inked = 1 if target.kind == "photo" else INKED_SHARE
     while len(left) >= LEAST_VOTES and weak_fits < (2 if target.kind == "photo" else 4):

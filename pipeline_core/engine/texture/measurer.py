@@ -1,4 +1,4 @@
-"""Measure a photo target: refine the rivals for its place, and keep the one that the photo shows."""
+"""Measure a photo target: refine the rivals for its place, and keep what the photo shows."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -56,7 +56,7 @@ class TextureMeasurer:
 
 
 def _shown(photo: Pyramid, fits: Sequence[Measurement]) -> Measurement:
-    """Look-alikes agree with the photo nearly alike, so they are compared only where they differ."""
+    """Look-alikes agree with the photo nearly alike, so only where they differ counts."""
     ranked = sorted(fits, key=lambda fit: -fit.agreement)
     best, *others = [fit for fit in ranked if fit.agreement >= CONTENDING * ranked[0].agreement]
     tied: list[Measurement] = []

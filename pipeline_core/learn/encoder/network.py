@@ -1,19 +1,30 @@
 """A small convolutional network, shaped for ONNX Runtime on one core."""
 
+from dataclasses import replace
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline_core.learn.common.devices import mixed_precision
+from pipeline_core.store.model import Calibration
 
 DEPTH = 64
+
+
+class _Norm(nn.BatchNorm2d):
+    is_frozen = False
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.is_frozen)
 
 
 def _convolution(inputs: int, outputs: int, side: int, stride: int = 1) -> nn.Sequential:
     """Padded so that each output lies at the centre of its block of pixels."""
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, side, stride, (side - stride) // 2, bias=False),
-        nn.BatchNorm2d(outputs),
+        _Norm(outputs),
     )
 
 
@@ -69,6 +80,17 @@ class Encoder(nn.Module):
         self.log_sharpness = nn.Parameter(torch.tensor(2.7))
         # The similarity that an anchor must beat for a cell to be on any target.
         self.nothing = nn.Parameter(torch.tensor(0.5))
+
+    def calibrating(self, calibration: Calibration) -> Calibration:
+        """With this network's own two numbers."""
+        sharpness, nothing = self.log_sharpness.exp().item(), self.nothing.item()
+        return replace(calibration, sharpness=sharpness, nothing=nothing)
+
+    def freeze_statistics(self) -> None:
+        """A few small batches of a few targets would only spoil what pretraining measured."""
+        for module in self.modules():
+            if isinstance(module, _Norm):
+                module.is_frozen = True
 
     def cells(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """(B, 4, H, W) to unit descriptors, (B, H/8, W/8, 64), and for each cell the logit that

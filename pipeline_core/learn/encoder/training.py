@@ -1,4 +1,4 @@
-"""The encoder's share of a training. A project's is the pretraining's, with its targets mixed in."""
+"""The encoder's share of a training. A project's is the pretraining's, with its own targets."""
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ VALIDATION_VIEWS = 32
 def shipped_encoder() -> Encoder:
     network = Encoder()
     network.load_state_dict(load_tensors(SHIPPED / ENCODER))
+    network.freeze_statistics()
     return network
 
 

@@ -29,7 +29,7 @@ SHAPE_SIZES = (0.17, 0.48)
 
 @dataclass(frozen=True)
 class Layout:
-    """One row for each quarter of each view. A view shows photos or shapes, and shapes come first."""
+    """One row for each quarter of each view. A view shows one kind, and shapes come first."""
 
     target: Array
     is_shape: Array

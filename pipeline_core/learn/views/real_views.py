@@ -83,7 +83,7 @@ class RealViews:
             seen &= cv2.resize(target.mask, (8, 8), interpolation=cv2.INTER_AREA)[y, x] > 20
         return (
             picture.view(image_from_view, self.wh, cv2.BORDER_CONSTANT),
-            seen.reshape(self.cell_xy.shape[:2]),
+            np.reshape(seen, self.cell_xy.shape[:2]).astype(bool),
             unit_xy.clip(0, 1).reshape(self.cell_xy.shape),
             size_px,
             index,
