@@ -5,22 +5,12 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks import inputs
 from benchmarks.costs import HERE, TIMES, WORK, cost_of, growth, growth_heading, new_project, row
 from benchmarks.inputs import REFERENCE, photos, references
 from benchmarks.repro import trained
 from pipeline_core.apps.filing import file_capture
-from pipeline_core.files import whole_folder
-from pipeline_core.learn.common.weights import Start, save_weights, stored_conditions
-from pipeline_core.learn.export import build_bundle
-from pipeline_core.learn.homonav.training import new_homonav
-from pipeline_core.store.bundle import WEIGHTS, read_bundle
-from pipeline_core.store.params import load_params
 from pipeline_core.store.project import Project
-from pipeline_core.store.shards import read_rows
-from pipeline_core.targets.sources import render_folder
 from planemark import Aligner
 
 Arguments = Callable[[int], Sequence[object]]
@@ -28,24 +18,6 @@ Arguments = Callable[[int], Sequence[object]]
 
 def clip(times: int) -> Path:
     return inputs.video(60 * times) / "clip.mp4"
-
-
-def widened(project: Project, times: int) -> Path:
-    """The model with that many times the targets. The further ones are in it, but unlearnt."""
-    if times == 1:
-        return project.champion
-    bundle, params = read_bundle(project.champion), load_params(project.params)
-    known, weights = len(bundle.targets), bundle.folder / WEIGHTS
-    targets = bundle.targets + render_folder(references(known * (times - 1)), 768)
-    network = new_homonav(params.homonav, len(targets))
-    earlier_index = np.r_[:known, [-1] * (len(targets) - known)]
-    Start(weights / "homonav", earlier_index, params.warm_start).load_into(network)
-    save_weights(WORK / "wide", network, targets, stored_conditions(weights / "homonav"))
-    scenes = list(read_rows(project.shards / "validation_scenes"))
-    with whole_folder(WORK / "wide-bundle") as folder:
-        parts = {"homonav": WORK / "wide", "keypoints": weights / "keypoints"}
-        build_bundle(folder, targets, parts, scenes, params.bundle, {})
-    return WORK / "wide-bundle"
 
 
 def with_captures(project: Project, count: int) -> str:
@@ -84,7 +56,7 @@ def main() -> None:
     peer("20 photos", lambda n: photos(20 * n), [1])
     ours("align", "1.2 megapixels", lambda n: [photos(20, n)])
     peer("1.2 megapixels", lambda n: photos(20, n))
-    ours("align", "16 targets", lambda n: [photos(20), "--model", widened(project, n)])
+    ours("align --most 1", "20 photos", lambda n: [photos(20 * n)])
     ours("align --out", "20 photos", lambda n: [photos(20 * n)])
     ours("align --out", "1.2 megapixels", lambda n: [photos(20, n)])
     ours("align --reference", "1.2 megapixels", lambda n: [REFERENCE, photos(20, n)])

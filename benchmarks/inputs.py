@@ -27,7 +27,7 @@ SCENES, FRAMES = 20, 60
 USUAL_MEGAPIXELS = 1.2
 
 
-def _kept(make: Callable[..., None]) -> Callable[..., Path]:
+def kept(make: Callable[..., None]) -> Callable[..., Path]:
     """From a function that fills a folder, one that returns the folder."""
 
     @wraps(make)
@@ -57,7 +57,7 @@ def _scene(index: int, times_the_pixels: int) -> tuple[bytes, Array]:
     return row.encoded, project(row.image_from_target, target().corners_xy)
 
 
-@_kept
+@kept
 def photos(folder: Path, count: int, times_the_pixels: int = 1) -> None:
     """Of the reference, with a truth.json, and a pairs.csv of each photo and the next."""
     listed, pairs = [], ["imageA,imageB,XA1,YA1,XA2,YA2,XB1,YB1,XB2,YB2"]
@@ -75,7 +75,7 @@ def photos(folder: Path, count: int, times_the_pixels: int = 1) -> None:
     (folder / "pairs.csv").write_text("\n".join(pairs))
 
 
-@_kept
+@kept
 def references(folder: Path, count: int, times_the_pixels: int = 1) -> None:
     wh = scaled_wh((1, 1), np.sqrt(USUAL_MEGAPIXELS * times_the_pixels * 1e6))
     for index in range(count):
@@ -83,7 +83,7 @@ def references(folder: Path, count: int, times_the_pixels: int = 1) -> None:
         (folder / f"poster-{index}.jpg").write_bytes(encode(resize(picture, wh), "JPEG"))
 
 
-@_kept
+@kept
 def video(folder: Path, frames: int) -> None:
     """clip.mp4: 720p at 30 frames a second, in which the camera sways."""
     picture, wh = resize(decode(_scene(0, 1)[0]), (1280, 960)), (1280, 720)

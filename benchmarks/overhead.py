@@ -30,7 +30,7 @@ def main() -> None:
     whole = cost_of(root, "planemark", "run")
     heading("Stage", "In the flow", "Bare", "Overhead")
     for name, seconds in re.findall(r"(\w+): ran \(([\d.]+) s\)", whole.output):
-        if name != "link_code":
+        if not name.endswith("_code"):
             bare = cost_of(root, sys.executable, "-c", BARE_STAGE, name).seconds
             row(f"`{name}`", f"{seconds} s", f"{bare:.1f} s", f"{float(seconds) - bare:.1f} s")
     row("The whole run", whole, "", "")

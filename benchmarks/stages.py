@@ -20,7 +20,7 @@ def with_targets(times: int) -> Project:
     arrows = sorted(HERE.parent.glob("targets/*.svg"))
     for index in range(4 * times):
         shutil.copyfile(arrows[index % len(arrows)], project.targets / f"arrow-{index}.svg")
-    cost_of(project.root, "dvc", "repro", "link_code")
+    cost_of(project.root, "dvc", "repro", "hash_code")
     return project
 
 

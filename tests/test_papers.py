@@ -16,6 +16,7 @@ from pipeline_core.learn.homonav.grid import GridNet, K, confidence_target
 from pipeline_core.learn.homonav.training import HomoNavTraining
 from pipeline_core.learn.keypoints import printed
 from pipeline_core.learn.keypoints.network import KeypointNet, moments, spatial_softmax
+from pipeline_core.learn.keypoints.training import new_keypoint_net, train_keypoints
 from pipeline_core.learn.views.painting import Grounds
 from pipeline_core.store.params import Schedule, load_params
 
@@ -55,6 +56,48 @@ def test_equations_5_to_7():
 
 
 @pytest.mark.parametrize(("backbone", "channels"), [("vgg16", 512), ("resnet50", 1024)])
+def test_table_1s_heads_give_56_pixel_heatmaps(backbone, channels):
+    network = KeypointNet(changed(PAPER.keypoints_stage1, backbone=backbone, keypoints=5), 2)
+    layers = [m for m in network.heads.per_target[0] if hasattr(m, "kernel_size")]
+    assert [(m.in_channels, m.out_channels, m.kernel_size[0]) for m in layers] == [
+        (channels, 256, 4),
+        (256, 256, 3),
+        (256, 128, 4),
+        (128, 5, 1),
+    ]
+    with torch.no_grad():
+        heatmaps = network.eval().heatmaps(torch.zeros(1, 224, 224), torch.tensor([1]))
+    assert heatmaps.shape == (1, 5, 56, 56)
+    assert 0 <= heatmaps.min() <= heatmaps.max() <= 1
+
+
+@pytest.fixture
+def as_printed(params):
+    small = {
+        key: getattr(params.keypoints_stage1, key) for key in ("backbone", "input_side", "width")
+    }
+    return changed(PAPER.keypoints_stage1, steps=40, batch_size=4, learning_rate=0.003, **small)
+
+
+def test_both_printed_stages_lower_their_own_losses(as_printed, sets, arrow):
+    logged = []
+    session = Session(CPU, 0, lambda metrics, _: logged.extend([metrics] * ("loss" in metrics)))
+    network = new_keypoint_net(as_printed, 1, session)
+    for stage in (as_printed, changed(PAPER.keypoints_stage2, steps=1, batch_size=4)):
+        rows = sets("keypoints_stage2"), sets("keypoints_validation")
+        train_keypoints(network, [arrow], *rows, stage, session)
+    assert logged[-2]["loss"] < logged[0]["loss"]
+    first, second = ({key[5:] for key in logged[i] if "." in key} for i in (0, -1))
+    assert first == {
+        "equivariance_rotation",
+        "equivariance_affine",
+        "mask",
+        "peakiness",
+        "repulsion",
+    }
+    assert second == {"equivariance_affine", "peakiness", "reprojection"}
+
+
 def test_table_1s_heads_export(as_printed):
     network = KeypointNet(changed(as_printed, objective="repaired"), 2)
     templates = list(np.random.default_rng(0).integers(256, size=(2, 64, 64), dtype=np.uint8))

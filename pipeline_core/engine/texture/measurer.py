@@ -12,7 +12,8 @@ from pipeline_core.engine.texture.refine import TextureRefiner
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
-MOST_RIVALS = 4
+# Of the rivals that are refined: how many, and their share of the best one's probability.
+MOST_RIVALS, LEAST_ODDS = 4, 0.2
 # A fit contends with the best one if it has this share of its agreement, and another pose or name.
 CONTENDING, SAME_POSE = 0.6, 0.03
 # A lead under this has not told two fits apart.
@@ -26,7 +27,10 @@ class TextureMeasurer:
         self._look_alikes, self._refiner = look_alikes, TextureRefiner()
 
     def measure(self, photo: Pyramid, rivals: Sequence[Proposal]) -> Measurement | None:
-        fits = self._refined(photo, rivals[:MOST_RIVALS])
+        least = LEAST_ODDS * rivals[0].probability
+        fits = self._refined(
+            photo, [one for one in rivals[:MOST_RIVALS] if one.probability >= least]
+        )
         if not fits:
             return None
         best, is_close = max(fits, key=lambda fit: fit.agreement), rivals[0].is_close
