@@ -124,8 +124,10 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
 def link_code() -> None:
     """Link the project to this installation's code, after a change of environment."""
     from tasks import code_links
+    from tasks.upgrade import require_current
 
-    code_links.link_code(Project.here())
+    require_current(project := Project.here())
+    code_links.link_code(project)
 
 
 def upgrade() -> None:

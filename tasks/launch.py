@@ -11,13 +11,11 @@ from tasks.environment import quick_imports
 from tasks.inputs import Inputs
 from tasks.lifetime import end_with_starters
 from tasks.stage import Stage
-from tasks.upgrade import require_current
 from tasks.witness import witnessed
 
 
 def run_stage(name: str, profile: str) -> None:
     project = Project.here()
-    require_current(project)
     link_code(project)
     load_params(project.params, profile)  # A typing mistake is named here, not met below.
     inputs = Inputs.read(project, name, profile)

@@ -13,12 +13,8 @@ from tasks.code_links import link_code
 from tasks.scaffold import TEMPLATE
 
 
-def is_outdated(project: Project) -> bool:
-    return "hash_code" not in read_yaml(project.root / "dvc.yaml")["stages"]
-
-
 def require_current(project: Project) -> None:
-    if is_outdated(project):
+    if "hash_code" not in read_yaml(project.root / "dvc.yaml")["stages"]:
         raise ProjectError(f"{project.root} was made by Planemark 0.1.0. Run `planemark upgrade`.")
 
 

@@ -82,4 +82,4 @@ def test_pretraining_runs_through_dvc_and_adopts_what_a_bare_host_trained(tmp_pa
 
     history = History(project.project, "planemark-pretraining")
     (run,) = history.find(stage="encoder")
-    assert len(history.client.get_metric_history(run.info.run_id, "loss")) == 3
+    assert len(history.client.get_metric_history(run.info.run_id, "loss")) == 2

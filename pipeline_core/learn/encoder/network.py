@@ -91,6 +91,7 @@ class Encoder(nn.Module):
         for module in self.modules():
             if isinstance(module, _Norm):
                 module.is_frozen = True
+                module.eval()
 
     def cells(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """(B, 4, H, W) to unit descriptors, (B, H/8, W/8, 64), and for each cell the logit that
