@@ -105,7 +105,8 @@ class Aligner:
         return chain.from_iterable(locator.propose(photo) for locator in locators)
 
     def answers(self, photo: Pyramid, proposals: Iterable[Proposal]) -> Iterator[Alignment]:
-        for rivals in by_place(proposals):
+        kinds = {target.kind for target in self._wanted}
+        for rivals in by_place(one for one in proposals if one.target.kind in kinds):
             measure, judge = self._measurers[rivals[0].target.kind]
             measured = measure(photo, rivals)
             answer = measured and judge(measured, photo, self.model)
