@@ -104,7 +104,7 @@ def test_a_views_labels_name_the_point_that_each_cell_shows(params, astronaut, i
     grounds = np.full((1, 256, 256, 3), 128, np.uint8)
     sprites, cpu = [Sprite.of(astronaut)], torch.device("cpu")
     source = ViewSource(Painter(sprites, Grounds(grounds, grounds), (160, 160), views, cpu))
-    batch, _ = source.draw(np.random.default_rng(0), 12, 0, is_rolled=True)
+    batch, _ = source.draw(np.random.default_rng(0), 24, 0, is_rolled=True)
     if is_harvested:
         row = Row(
             encode(pasted(astronaut.image, TILTED)),
