@@ -119,6 +119,8 @@ def test_a_views_labels_name_the_point_that_each_cell_shows(params, astronaut, i
         seen_grey, batch.owner.numpy(), batch.unit_xy.numpy(), strict=True
     ):
         if (seen := owner >= 0).any():
-            x, y = project(astronaut.target_from_unit, unit_xy[seen]).round().astype(int).T
+            x, y = (
+                project(astronaut.target_from_unit, unit_xy[seen].clip(0, 1)).round().astype(int).T
+            )
             correlations.append(np.corrcoef(cells[seen], reference[y, x])[0, 1])
     assert np.median(correlations) > 0.8

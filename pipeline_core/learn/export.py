@@ -15,6 +15,7 @@ from pipeline_core.evaluate.calibration import calibrated
 from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.onnx_files import checked, export, in_torch
 from pipeline_core.learn.common.weights import load_tensors, stored_conditions
+from pipeline_core.learn.encoder.exporting import MOST_SCENES, export_encoder
 from pipeline_core.learn.encoder.network import Encoder
 from pipeline_core.learn.homonav.grid import GridNet
 from pipeline_core.learn.homonav.training import grid_setup
@@ -56,7 +57,7 @@ def build_bundle(
     if homonav.head == "encoder":
         encoder = Encoder()
         encoder.load_state_dict(load_tensors(weights["homonav"]))
-        exported[ENCODER] = export_encoder(encoder)
+        exported[ENCODER] = export_encoder(encoder, [row.image for row in scenes[:MOST_SCENES]])
         model = replace(model, calibration=encoder.calibrating(model.calibration))
     else:
         grid, sources = GridNet(homonav, len(targets)), {HOMONAV: weights["homonav"]}
@@ -80,19 +81,6 @@ def build_bundle(
     save_targets(targets, folder / TARGETS)
     write_model(calibrated(aligner, scenes), folder)
     return {name: difference for name, (_, difference) in exported.items()}
-
-
-def export_encoder(network: Encoder) -> tuple[bytes, float]:
-    """Returns the ONNX, and the largest difference in a descriptor."""
-    traced, tried = (
-        np.random.default_rng(0).integers(256, size=(n, 96, 4), dtype=np.uint8) for n in (64, 112)
-    )
-    outputs = ["descriptors", "distinctness"]
-    onnx = export(
-        network, {"image": traced}, outputs, {name: [0, 1] for name in ["image", *outputs]}
-    )
-    difference = in_torch(network, tried)[0] - Network(onnx)(tried)[0]
-    return onnx, checked(ENCODER, float(np.abs(difference).max()), TOLERANCE)
 
 
 def export_grid(network: GridNet, images: Sequence[Array]) -> tuple[bytes, float]:

@@ -13,8 +13,8 @@ from pipeline_core.evaluate.odds import FIRST_ODDS, with_fitted_odds
 from pipeline_core.files import read_json
 from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.weights import TENSORS, load_tensors
+from pipeline_core.learn.encoder.exporting import MOST_SCENES, export_encoder
 from pipeline_core.learn.encoder.network import Encoder
-from pipeline_core.learn.export import export_encoder
 from pipeline_core.learn.pretrain import RECORD
 from pipeline_core.media.images import encode
 from pipeline_core.store.model import ENCODER, Calibration, Model, write_model
@@ -48,8 +48,9 @@ def ship(
     record = read_json(models / ENCODER / RECORD)
     made_from = {ENCODER: {key: record[key] for key in ("conditions", "device", "seconds")}}
     calibration = network.calibrating(Calibration(0, 0, FIRST_ODDS))
-    model = Model({ENCODER: export_encoder(network)[0]}, calibration)
     sets = [_made_up_set(kind, materials, params, scenes) for kind in DRAW]
+    seen = [example.read() for _, examples in sets for example in examples[: MOST_SCENES // 2]]
+    model = Model({ENCODER: export_encoder(network, seen)[0]}, calibration)
     write_model(replace(with_fitted_odds(model, sets), made_from=made_from), folder)
 
 
