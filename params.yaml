@@ -141,6 +141,7 @@ homonav:
     surroundings: 0.5
     several: true
     bend: 0.02
+    cropped: 0.3
 
 pairs:
   method: fit

@@ -21,13 +21,13 @@ sources:
   most_cutouts: 4500
 
 encoder:
-  pictures: 28000
-  drawings: 8000
-  grounds: 6000
+  pictures: 8000
+  drawings: 2200
+  grounds: 1500
   input_side: 160
-  steps: 30000
-  batch_size: 192
-  learning_rate: 0.004
+  steps: 20000
+  batch_size: 12
+  learning_rate: 0.003
   warmup_share: 0.01
   weight_decay: 0.03
   optimizer: muon
@@ -47,7 +47,13 @@ encoder:
     surroundings: 0.6
     several: true
     bend: 0.03
+    cropped: 0
+  polish:
+    steps: 5000
+    learning_rate: 0.0009
+    cropped: 0.7
+    least_squash: 0.33
 
 calibration:
-  targets: 40
-  scenes: 300
+  targets: 24
+  scenes: 144

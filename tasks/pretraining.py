@@ -61,7 +61,8 @@ def train(name: str, project: Project, params: PretrainingParams, record: "Recor
                 pretrain(name, project.root, session, folder)
     record.tag({"device": read_json(project.models / name / RECORD)["device"]})
     record.attach(project.models / name, name)
-    checkpoint.unlink(missing_ok=True)
+    for file in checkpoint.parent.glob(f"{checkpoint.name}*"):
+        file.unlink()
 
 
 def ship(project: Project, params: PretrainingParams, record: "Record") -> None:

@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from pipeline_core.console import say
-from pipeline_core.files import fingerprint, write_json
+from pipeline_core.files import fingerprint, read_json, write_json
 from pipeline_core.learn.common.devices import training_device
 from pipeline_core.learn.common.fit import Session
 from pipeline_core.learn.common.weights import TENSORS
@@ -38,10 +38,19 @@ def conditions_of(name: str, params: PretrainingParams, root: Path) -> dict[str,
 def pretrain(name: str, root: Path, session: Session, folder: Path) -> None:
     """Write the weights to `folder`, with a record of their training."""
     params, started = load_pretraining_params(root / "params.yaml"), time.monotonic()
-    history: list[tuple[Mapping[str, float], int]] = []
+    assert session.checkpoint is not None
+    # Beside the checkpoint, so that a training which is resumed keeps its whole record.
+    kept = session.checkpoint.with_suffix(".json")
+    earlier = read_json(kept) if kept.exists() else {"seconds": 0, "history": []}
+    history = earlier["history"]
+
+    def so_far() -> dict[str, Any]:
+        seconds = round(earlier["seconds"] + time.monotonic() - started)
+        return {"seconds": seconds, "history": history}
 
     def log(metrics: Mapping[str, float], step: int) -> None:
         history.append((metrics, step))
+        write_json(kept, so_far())
         session.log(metrics, step)
 
     network = NETWORKS[name](params, Materials.read(root / MATERIALS), replace(session, log=log))
@@ -49,9 +58,7 @@ def pretrain(name: str, root: Path, session: Session, folder: Path) -> None:
     record = {
         "conditions": conditions_of(name, params, root),
         "device": torch.cuda.get_device_name() if is_cuda else session.device.type,
-        "seconds": round(time.monotonic() - started),
-        "history": history,
-    }
+    } | so_far()
     write_json(folder / RECORD, record)
     save_file({k: v.cpu().contiguous() for k, v in network.state_dict().items()}, folder / TENSORS)
 

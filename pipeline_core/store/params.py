@@ -156,6 +156,7 @@ class Views(Poses):
     stable_warp: Share
     surroundings: Share
     several: bool
+    cropped: Share
     bend: Annotated[float, Field(ge=0, le=0.2)]
 
 

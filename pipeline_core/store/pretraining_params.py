@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from pydantic import PositiveFloat
+
 from pipeline_core.media.typed_files import Strict, read_yaml, validate
-from pipeline_core.store.params import Compute, Count, NetworkSide, Tuning, Views
+from pipeline_core.store.params import Compute, Count, NetworkSide, Share, Tuning, Views
 
 
 class Sources(Strict):
@@ -15,12 +17,22 @@ class Sources(Strict):
     most_cutouts: Count
 
 
+class Polish(Strict):
+    """What a second, shorter training does otherwise."""
+
+    steps: Count
+    learning_rate: PositiveFloat
+    cropped: Share
+    least_squash: Share
+
+
 class EncoderPretraining(Tuning):
     pictures: Count
     drawings: Count
     grounds: Count
     input_side: NetworkSide
     views: Views
+    polish: Polish
 
 
 class Calibrating(Strict):

@@ -1,5 +1,7 @@
 """The encoder's share of a training. A project's is the pretraining's, with its own targets."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,7 +14,7 @@ from pipeline_core.learn.views.layout import Layout
 from pipeline_core.learn.views.painting import Batch, Grounds, Painter
 from pipeline_core.learn.views.source import ViewSource
 from pipeline_core.store.model import ENCODER, SHIPPED
-from pipeline_core.store.params import Tuning
+from pipeline_core.store.params import Tuning, Views
 from pipeline_core.store.pretraining_params import PretrainingParams
 from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.stock import Stock
@@ -31,9 +33,15 @@ def pretrain_encoder(params: PretrainingParams, materials: Materials, session: S
     own, stock = params.encoder, Stock(materials, params.seed, params.compute)
     grounds = Grounds(stock.grounds(own.grounds), stock.roads(own.grounds // 3 + 1))
     sprites, wh = stock.sprites(own.pictures, own.drawings), (own.input_side, own.input_side)
-    source = ViewSource(Painter(sprites, grounds, wh, own.views, session.device))
+    painter = Painter(sprites, grounds, wh, own.views, session.device)
     torch.manual_seed(params.seed)
-    train_encoder(network := Encoder(), source, own, session)
+    train_encoder(network := Encoder(), ViewSource(painter), own, session)
+    painter.views = own.views.model_copy(
+        update=own.polish.model_dump(include={*Views.model_fields})
+    )
+    schedule = own.model_copy(update=own.polish.model_dump(include={*Tuning.model_fields}))
+    polishing = replace(session.named("polish"), seed=session.seed + 1)
+    train_encoder(network, ViewSource(painter), schedule, polishing)
     return network
 
 

@@ -103,7 +103,8 @@ class Painter:
         blur = (rng.random(4 * count) * (rng.random(4 * count) < 0.1))[layout.owner]
         rgba = self._sample(layout, layout.size_px / 2**blur, unit_xy)
         margin = np.where(layout.is_shape, SPRITE_MARGIN / 2, 0)
-        alpha = _joined(rgba[:, 3:] * self._outline(layout, margin, unit_xy))
+        outline = self._outline(layout, margin, unit_xy) * self._cropped(rng, layout, unit_xy)
+        alpha = _joined(rgba[:, 3:] * outline)
         colours, is_photo = _joined(rgba[:, :3]), ~layout.is_shape[::4]
         relit = as_column(rng.random(count) * (rng.random(count) < 0.4) * is_photo, self.device)
         colours = torch.lerp(colours, lighting.relight(rng, colours), relit)
@@ -155,6 +156,18 @@ class Painter:
         """1 inside the box with that margin, with a soft edge."""
         half_side = np.where(layout.present, 0.5 + margin, -1.0)
         inside = self._column(half_side) - _farthest(unit_xy - 0.5)
+        return (inside * self._column(layout.size_px) + 0.5).clamp_(0, 1)
+
+    def _cropped(self, rng: np.random.Generator, layout: Layout, unit_xy: Tensor) -> Tensor:
+        """1 inside a smaller box. Such a target, like a part of a mural, has no outline in a view."""
+        count = len(layout.owner)
+        is_cropped = (
+            rng.random(count) < self.views.cropped * (layout.size_px / 100).clip(max=1)
+        ) & ~layout.is_shape
+        half_sides = np.where(is_cropped[:, None], rng.uniform(0.25, 0.42, (count, 2)), 1)
+        centres = 0.5 + (0.5 - half_sides).clip(0) * rng.uniform(-0.7, 0.7, (count, 2))
+        half, centre = (self._column(values[layout.owner]) for values in (half_sides, centres))
+        inside = (half - (unit_xy - centre).abs()).amin(1, keepdim=True)
         return (inside * self._column(layout.size_px) + 0.5).clamp_(0, 1)
 
     def _unoccluded(self, rng: np.random.Generator, layout: Layout, unit_xy: Tensor) -> Tensor:
