@@ -17,7 +17,7 @@ from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import of_kind
 
 # One frame in so many gets the search's first look, which finds large targets, and all its looks.
-LOOK_EVERY = {"held": (8, 24), "lost": (1, 4), "surveying": (1, 1)}
+LOOK_EVERY = {"held": (10, 30), "glimpsed": (2, 6), "lost": (1, 4), "surveying": (1, 1)}
 # A move of under this many error bars is mostly noise, and is followed only slowly.
 NOISE_BARS = 2.0
 NOISE_PX = (0.3, 0.8)
@@ -65,7 +65,8 @@ class Tracker:
         held = [track.answer.pose for track in tracks if track.answer.verdict == "aligned"]
         # A marking leaves the frame as the next one enters, so shapes are sought all the time.
         is_surveying = self._has_shapes and all(t.answer.paint_left is not None for t in tracks)
-        first, whole = LOOK_EVERY["surveying" if is_surveying else "held" if held else "lost"]
+        state = "held" if held else "glimpsed" if tracks else "lost"
+        first, whole = LOOK_EVERY["surveying" if is_surveying else state]
         if self._frames % first:
             return []
         looks = islice(self.aligner.looks(photo), 1 if self._frames % whole else None)
