@@ -116,7 +116,7 @@ homonav:
   decay: linear
   patience: null
   encoder:
-    rate_share: 0.1
+    rate_share: 0.25
     made_up_share: 0.25
     made_up: 400
   grid:

@@ -30,7 +30,7 @@ def migrate_params(params: Document) -> None:
         section.pop("lattice", None)
         if section.get("head") == "dense":
             section["head"] = "encoder"
-    shared["encoder"] = {"rate_share": 0.1, "made_up_share": 0.25, "made_up": 400}
+    shared["encoder"] = {"rate_share": 0.25, "made_up_share": 0.25, "made_up": 400}
     shared.setdefault("views", {}).update(bend=0.02, cropped=0.3)
     params["retraining"]["scenes_per_target"] = 24
     for gone in ("warm_start", "bundle"):
