@@ -23,12 +23,35 @@ stages:
       - ${core}/learn/views
     outs: [models/encoder]
 
+  fitter:
+    cmd: python -P -m tasks.pretraining fitter
+    params: [seed, fitter]
+    deps:
+      - data/materials
+      - ${core}/synthesis
+      - ${core}/learn/common
+      - ${core}/learn/fitter
+    outs: [models/fitter]
+
+  judge:
+    cmd: python -P -m tasks.pretraining judge
+    params: [seed, judge]
+    deps:
+      - data/materials
+      - models/fitter
+      - ${core}/engine/shape
+      - ${core}/learn/fitter
+      - ${core}/synthesis
+    outs: [models/judge]
+
   ship:
     cmd: python -P -m tasks.pretraining ship
     params: [seed, calibration, ../params.yaml: [synthesize, profiles.quick.synthesize]]
     deps:
       - data/materials
       - models/encoder
+      - models/fitter
+      - models/judge
       - ${core}/engine
       - ${core}/evaluate/odds.py
       - ${core}/learn/shipping.py

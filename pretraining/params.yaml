@@ -54,6 +54,21 @@ encoder:
     cropped: 0.7
     least_squash: 0.33
 
+fitter:
+  designs: 8000
+  streets: 1600
+  steps: 4200
+  batch_size: 6
+  learning_rate: 0.006
+  warmup_share: 0.005
+  weight_decay: 0.02
+  optimizer: muon
+  decay: linear
+  patience: null
+
+judge:
+  frames: 1500
+
 calibration:
   targets: 24
   scenes: 144

@@ -65,6 +65,17 @@ def train(name: str, project: Project, params: PretrainingParams, record: "Recor
         file.unlink()
 
 
+def judge(project: Project, params: PretrainingParams, record: "Record") -> None:
+    from pipeline_core.learn.fitter.judging import fit_judge
+    from pipeline_core.learn.pretrain import MATERIALS
+    from pipeline_core.synthesis.materials import Materials
+
+    materials = Materials.read(project.root / MATERIALS)
+    with whole_folder(project.models / "judge") as folder:
+        record.log(fit_judge(project.models / "fitter", materials, params, folder))
+    record.attach(project.models / "judge", "judge")
+
+
 def ship(project: Project, params: PretrainingParams, record: "Record") -> None:
     from pipeline_core.learn import shipping
     from pipeline_core.learn.pretrain import MATERIALS
@@ -87,7 +98,7 @@ def main(stage: str) -> None:
     params = load_pretraining_params(project.params)
     with History(project, params.name).run(stage, {"stage": stage}) as record:
         record.set_params(params.model_dump(mode="json"))
-        if step := {"collect": collect, "ship": ship}.get(stage):
+        if step := {"collect": collect, "judge": judge, "ship": ship}.get(stage):
             step(project, params, record)
         else:
             train(stage, project, params, record)

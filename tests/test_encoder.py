@@ -67,6 +67,8 @@ def test_pretraining_runs_through_dvc_and_adopts_what_a_bare_host_trained(tmp_pa
         params["sources"].update(photos=["../backgrounds/*.jpg"], cutouts=[], fonts=[])
         params["encoder"].update(pictures=20, drawings=8, grounds=8, steps=20, batch_size=4)
         params["encoder"]["polish"]["steps"] = 2
+        params["fitter"].update(designs=8, streets=4, steps=2, batch_size=2)
+        params["judge"].update(frames=2)
         params["calibration"].update(targets=2, scenes=2)
 
     edit_yaml(folder / "params.yaml", shrink)

@@ -1,223 +1,177 @@
-import csv
-import json
-from dataclasses import replace
-from pathlib import Path
+"""The shipped model on shapes that it has never seen, in pictures that are drawn here."""
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import ExifTags, Image
-from pipeline_core.engine.judge import is_worth_reporting, judge
-from pipeline_core.engine.measure import Measurer
-from support import REPOSITORY, corner_error, painted
+from roads import LANE_M, dashcam_frame, drawing, lying
+from support import REPOSITORY, corner_error, painted, proposal_at
 
-from pipeline_core.apps.batch.gallery import gallery
-from pipeline_core.apps.listing import PhotoResult
-from pipeline_core.engine.proposal import Guess
-from pipeline_core.engine.shape.road import RoadBlobs
-from pipeline_core.geometry.plane import box_corners, homography_between
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.shape import spots
+from pipeline_core.geometry.plane import box_corners, edge_lengths
+from pipeline_core.media.images import read_rgb
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.store.bundle import Thresholds
 from pipeline_core.targets.render import Source, render_target
 
 FROM_ABOVE = np.array([[230.0, 110], [400, 150], [350, 430], [160, 390]])
-AHEAD = np.array([[300.0, 330], [370, 330], [340, 372], [245, 372]])
-NAMES = ["us-left-short", "us-right-short", "us-straight-short", "us-straight-left"]
+ARROWS = ["us-left-short", "us-right-short", "us-straight-short", "us-straight-left"]
+OTHERS = ["word-stop", "word-slow", "word-only", "bicycle", "crossing"]
 
 
 @pytest.fixture(scope="module")
-def shapes():
-    return {name: render_target(Source(REPOSITORY / f"targets/{name}.svg", name)) for name in NAMES}
+def arrows():
+    return Aligner([drawing(name) for name in ARROWS], threads=1)
 
 
-def settled(shapes, photo, *named_corners):
-    starts = [Guess(s, homography_between(s.corners_xy, xy), 20) for s, xy in named_corners]
-    return Measurer(list(shapes), Thresholds(), None).settle(Pyramid(photo), starts)
+@pytest.fixture(scope="module")
+def everything():
+    return Aligner([drawing(name) for name in ARROWS + OTHERS], threads=1)
 
 
-@given(st.integers(0, 999), st.booleans())
-def test_worn_paint_is_measured_light_or_dark(arrow, seed, is_dark):
-    photo, left = painted(arrow, FROM_ABOVE, seed, most_lost=0.3)
-    rough_xy = FROM_ABOVE + np.random.default_rng(seed).uniform(-7, 7, (4, 2))
-    found = settled([arrow], 255 - photo if is_dark else photo, (arrow, rough_xy))
-    assert found.verdict == "aligned"
-    assert corner_error(found.corners, FROM_ABOVE) < 1.5
-    assert found.paint_left == pytest.approx(left, abs=0.06)
+def aligned(aligner, photo):
+    return [found for found in aligner.align(photo) if found.verdict == "aligned"]
+
+
+def from_above(shape, rng):
+    """Corners at any roll, a little out of square."""
+    wh = np.array(shape.wh) * rng.uniform(180, 300) / max(shape.wh)
+    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[:, :2]
+    return (
+        box_corners(*-wh / 2, *wh / 2) @ turn + (320, 240) + rng.normal(0, 0.02, (4, 2)) * wh.min()
+    )
+
+
+def svg(folder, width, height, path):
+    body = f'viewBox="0 0 {width} {height}"><path fill-rule="evenodd" d="{path}"/>'
+    (folder / "drawn.svg").write_text(f'<svg xmlns="http://www.w3.org/2000/svg" {body}</svg>')
+    return render_target(Source(folder / "drawn.svg", "drawn"))
+
+
+@pytest.mark.parametrize("is_dark", [False, True])
+def test_worn_markings_from_above_are_found_to_a_pixel_with_their_wear(everything, is_dark):
+    rng, errors_px, wear_errors = np.random.default_rng(int(is_dark)), [], []
+    for seed, name in enumerate(2 * (ARROWS + OTHERS[:-1])):
+        corners_xy = from_above(drawing(name), rng)
+        photo, left = painted(drawing(name), corners_xy, seed, most_lost=0.4)
+        for found in aligned(everything, 255 - photo if is_dark else photo):
+            assert found.target == name
+            errors_px.append(corner_error(found.corners, corners_xy))
+            wear_errors.append(abs(found.paint_left - left))
+    assert len(errors_px) >= 12
+    assert np.median(errors_px) < 1
+    assert np.mean(wear_errors) < 0.06
+
+
+def test_arrows_words_and_symbols_are_told_apart_from_a_dashcam(everything):
+    rng, right, wrong = np.random.default_rng(0), 0, 0
+    for names in rng.choice(ARROWS + OTHERS, (12, 2)):
+        lanes = LANE_M * np.array([0, rng.choice([-1, 1])])
+        corners = [
+            lying(drawing(name), across, rng.uniform(8, 10))
+            for name, across in zip(names, lanes, strict=True)
+        ]
+        markings = [(drawing(name).mask, xy) for name, xy in zip(names, corners, strict=True)]
+        for found in aligned(everything, dashcam_frame(markings, rng)):
+            errors_px = [corner_error(found.corners, xy) for xy in corners]
+            is_right = found.target == names[np.argmin(errors_px)] and min(errors_px) < 6
+            right, wrong = right + is_right, wrong + (not is_right)
+    assert right >= 20
+    assert wrong == 0
+
+
+def test_digits_words_lines_and_everyday_photos_are_no_arrows(arrows):
+    rng, masks = np.random.default_rng(0), [np.full((200, 20), 255, np.uint8)]
+    for text in ("7", "17", "J", "1", "ONLY"):
+        sheet = cv2.putText(np.zeros((200, 600), np.uint8), text, (20, 160), 0, 5, 255, 12)
+        x, y, width, height = cv2.boundingRect(sheet)
+        masks.append(sheet[y : y + height, x : x + width])
+    corners_xy = lying(drawing("us-straight-short"), 0, 7)
+    photos = [dashcam_frame([(mask, corners_xy)], rng) for mask in masks]
+    photos += map(read_rgb, sorted((REPOSITORY / "backgrounds").glob("*.jpg"))[::3])
+    assert [found for photo in photos for found in aligned(arrows, photo)] == []
+
+
+def test_a_straight_arrow_is_not_reported_inside_a_combined_one():
+    straight = drawing("us-straight-short")
+    photo = Pyramid(painted(drawing("us-straight-left"), box_corners(200, 80, 374, 392))[0])
+    part = proposal_at(straight, box_corners(290, 80, 374, 392))
+    answers = Aligner([straight], threads=1).answers(photo, [part])
+    assert all(found.verdict != "aligned" for found in answers)
+
+
+def test_a_wrong_name_is_mended_from_the_paint():
+    long, short = drawing("us-straight-long"), drawing("us-straight-short")
+    photo = Pyramid(painted(long, corners_xy := box_corners(280, 40, 330, 440))[0])
+    start = proposal_at(short, box_corners(275, 40, 335, 400))
+    (found,) = Aligner([long, short], threads=1).answers(photo, [start])
+    assert (found.target, found.verdict) == (long.name, "aligned")
+    assert corner_error(found.corners, corners_xy) < 2
+
+
+def test_most_markings_with_a_third_of_their_paint_are_listed_whole(arrows):
+    rng, listed = np.random.default_rng(0), 0
+    for name in 2 * ARROWS:
+        corners_xy = from_above(drawing(name), rng) + np.array([80, 70])
+        photo = dashcam_frame([(drawing(name).mask, corners_xy)], rng, 0.35)[180:]
+        listed += any(
+            abs(found.paint_left - 0.35) < 0.1
+            and corner_error(found.corners, corners_xy - (0, 180))
+            < edge_lengths(corners_xy).max() / 4
+            for found in arrows.align(photo)
+        )
+    assert listed >= 5
+
+
+def test_another_design_is_no_wear_and_has_a_wider_error_bar(arrows):
+    slimmer = cv2.erode(drawing("us-straight-short").mask, np.ones((1, 27)))
+    corners_xy = box_corners(350, 200, 430, 430)
+    (same,), (alike,) = (
+        aligned(arrows, dashcam_frame([(mask, corners_xy)], np.random.default_rng(0)))
+        for mask in (drawing("us-straight-short").mask, slimmer)
+    )
+    assert slimmer.sum() < 0.8 * drawing("us-straight-short").mask.sum()
+    assert min(same.paint_left, alike.paint_left) > 0.93
+    assert alike.error_px > 1.5 * same.error_px
+
+
+def test_faded_paint_is_whole_with_less_contrast(arrows):
+    photo, _ = painted(drawing(ARROWS[0]), FROM_ABOVE)
+    (fresh,), (faded,) = (aligned(arrows, np.uint8(80 + k * (photo - 80.0))) for k in (1, 0.2))
+    assert min(fresh.paint_left, faded.paint_left) > 0.93
+    assert faded.contrast / fresh.contrast == pytest.approx(0.2, abs=0.03)
 
 
 def test_the_missing_paint_is_drawn_where_it_is_missing(arrow):
     photo, _ = painted(arrow, box_corners(200, 100, 384, 407))
     photo[330:370, 340:390] = photo[:40, :50]
-    red = (
-        np.asarray(
-            settled([arrow], photo, (arrow, box_corners(202, 98, 380, 410))).missing_paint()
-        )[..., 0]
-        == 235
+    (found,) = Aligner([arrow], threads=1).align(photo)
+    y, x = (
+        np.argwhere(np.asarray(found.missing_paint())[..., 0] == 235).mean(axis=0) / arrow.wh[::-1]
     )
-    y, x = np.argwhere(red).mean(axis=0) / arrow.wh[::-1]
     assert (x, y) == pytest.approx((0.9, 0.81), abs=0.04)
 
 
-def test_a_straight_arrow_is_not_reported_inside_a_combined_one(shapes):
-    straight, combined = shapes["us-straight-short"], shapes["us-straight-left"]
-    photo, _ = painted(combined, box_corners(200, 80, 374, 392))
-    part = straight, box_corners(290, 80, 374, 392)
-    assert getattr(settled([straight], photo, part), "verdict", None) != "aligned"
-    assert (
-        settled(
-            [straight, combined], photo, part, (combined, box_corners(203, 84, 370, 390))
-        ).target
-        == combined.name
-    )
-
-
-def test_a_lane_line_is_no_worn_arrow(shapes):
-    photo, straight = np.full((480, 640, 3), 90, np.uint8), shapes["us-straight-short"]
-    photo[100:400, 305:335] = 220
-    assert settled([straight], photo, (straight, box_corners(267, 100, 372, 400))) is None
-
-
-def test_another_design_is_found_with_a_wider_error_bar(shapes):
-    other, straight = (
-        render_target(Source(REPOSITORY / "targets/arrow-straight.svg", "a")),
-        shapes["us-straight-short"],
-    )
-    same, alike = (
-        settled([straight], painted(s, FROM_ABOVE)[0], (straight, FROM_ABOVE))
-        for s in (straight, other)
-    )
-    assert (same.verdict, alike.verdict) == ("aligned", "aligned")
-    assert alike.error_px > 2 * same.error_px
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_a_dashcams_flat_view_tells_mirror_twins_apart(shapes, name):
-    photo = Pyramid(painted(shapes[name], AHEAD)[0])
-    seeds_xy = np.mgrid[250:370:8, 330:372:4].reshape(2, -1).T
-    (poses,) = RoadBlobs(list(shapes.values())).guesses(photo, 200, seeds_xy)
-    found = Measurer(list(shapes.values()), Thresholds(), None).settle(photo, poses)
-    assert (found.target, found.verdict) == (name, "aligned")
-    assert corner_error(found.corners, AHEAD) < 3
-
-
 def test_a_symmetric_shape_has_one_pose(tmp_path):
-    path = '<path d="M0 0H6V8H9V12H3V4H0Z"/>'
-    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 12">{path}</svg>'
-    (tmp_path / "z.svg").write_text(svg)
-    shape = render_target(Source(tmp_path / "z.svg", "z"))
-    photo, _ = painted(shape, FROM_ABOVE)
+    shape = svg(tmp_path, 9, 12, "M0 0H6V8H9V12H3V4H0Z")
+    photo, aligner = Pyramid(painted(shape, FROM_ABOVE)[0]), Aligner([shape], threads=1)
     for turns in (0, 2):
-        found = settled([shape], photo, (shape, np.roll(FROM_ABOVE, turns, axis=0) + 3))
-        assert corner_error(found.corners, FROM_ABOVE) < 1
+        start = proposal_at(shape, np.roll(FROM_ABOVE, turns, axis=0) + 3)
+        assert corner_error(next(aligner.answers(photo, [start])).corners, FROM_ABOVE) < 1
 
 
-def test_the_survey_is_worst_first_with_positions_and_one_row_for_a_marking_in_a_video(
-    tmp_path, arrow, clip
-):
-    exif = Image.Exif()
-    exif[ExifTags.IFD.GPSInfo] = {1: "S", 2: (33, 30, 0), 3: "W", 4: (70, 15, 36)}
-    exif[ExifTags.IFD.Exif] = {0x9003: "2026:05:04 10:20:30", 0x9011: "-04:00"}
-    with gallery(tmp_path / "out") as pictures:
-        for name, lost in (("=fresh.jpg", 0), ("worn.jpg", 0.4)):
-            photo, _ = painted(arrow, FROM_ABOVE, 1, lost)
-            Image.fromarray(photo).save(tmp_path / name, exif=exif if lost else b"")
-            found = settled([arrow], photo, (arrow, FROM_ABOVE))
-            pictures.add(PhotoResult(tmp_path / name, [found]), found.photo)
-        for frame, corners_xy in enumerate([FROM_ABOVE * 0.8, FROM_ABOVE]):
-            photo, _ = painted(arrow, corners_xy)
-            found = settled([arrow], photo, (arrow, corners_xy))
-            pictures.add(
-                PhotoResult(clip, [found], frame=6 * frame, seconds=0.2 * frame), found.photo
-            )
-    rows = list(csv.DictReader((tmp_path / "out/survey.csv").open(encoding="utf-8-sig")))
-    assert (Path(rows[0]["photo"]).name, rows[0]["time"]) == (
-        "worn.jpg",
-        "2026-05-04T10:20:30-04:00",
-    )
-    assert sorted((row["frame"], row["sightings"]) for row in rows) == [
-        ("", "1"),
-        ("", "1"),
-        ("6", "2"),
-    ]
-    features = json.loads((tmp_path / "out/survey.geojson").read_text())["features"]
-    assert [f["geometry"] and f["geometry"]["coordinates"] for f in features] == [
-        [-70.26, -33.5],
-        None,
-        None,
-    ]
-    assert len(list((tmp_path / "out/missing").iterdir())) == 4
-    assert cv2.imread(str(next((tmp_path / "out/missing").iterdir()))) is not None
+def test_a_crossing_of_many_stripes_is_a_shape_and_a_field_of_squares_is_not(tmp_path):
+    squares = "".join(f"M{2 * (i % 4)} {2 * (i // 4)}h1v1h-1Z" for i in range(16))
+    assert svg(tmp_path, 7, 7, squares).kind == "photo"
+    crossing = svg(tmp_path, 27, 8, "".join(f"M{2 * i} 0h1v8h-1Z" for i in range(14)))
+    corners_xy = np.array([[110.0, 170], [520, 150], [540, 280], [100, 300]])
+    (found,) = aligned(Aligner([crossing], threads=1), painted(crossing, corners_xy)[0])
+    assert corner_error(found.corners, corners_xy) < 1.5
 
 
-def test_a_blob_with_an_arrows_bulk_but_not_its_outline_is_not_aligned(shapes):
-    straight = shapes["us-straight-short"]
-    found = settled([straight], painted(straight, FROM_ABOVE)[0], (straight, FROM_ABOVE))
-
-    def verdict(support, **paint):
-        fit = replace(
-            found.measurement, paint=replace(found.measurement.paint, clarity=12, **paint)
-        )
-        fit = replace(fit, pose=replace(fit.pose, support=support))
-        return getattr(judge(fit, found.photo, Thresholds()), "verdict", None)
-
-    assert verdict(1, likeness=0.85, exact=0.8) == "aligned"
-    assert verdict(1, likeness=0.85, exact=0.4) != "aligned"
-    assert verdict(20, likeness=0.65, exact=0.6) == "aligned"
-    assert verdict(20, likeness=0.65, exact=0.5) != "aligned"
-    assert verdict(20, likeness=0.45, exact=0.6) != "aligned"
-
-
-def test_a_stretched_edge_counts_as_much_as_any_other():
-    long = render_target(Source(REPOSITORY / "targets/us-straight-long.svg", "long"))
-    corners_xy = np.array([[300.0, 40], [330, 42], [322, 440], [290, 438]])
-    photo = cv2.GaussianBlur(painted(long, corners_xy)[0], (0, 0), 0.8)
-    found = settled([long], photo, (long, corners_xy + 1))
-    assert found.verdict == "aligned"
-    assert found.agreement > 0.9
-
-
-@pytest.mark.parametrize(
-    ("drawn", "guessed", "guessed_box"),
-    [
-        ("us-straight-long", "us-straight-short", (280, 40, 360, 250)),
-        ("us-left-long", "arrow-left", (280, 40, 360, 440)),
-    ],
-)
-def test_a_sibling_design_takes_the_place_of_a_fit_to_its_paint(drawn, guessed, guessed_box):
-    true, other = (
-        render_target(Source(REPOSITORY / f"targets/{name}.svg", name)) for name in (drawn, guessed)
-    )
-    corners_xy = box_corners(280, 40, 360, 440)
-    photo, _ = painted(true, corners_xy)
-    found = settled([true, other], photo, (other, box_corners(*guessed_box)))
-    assert (found.target, found.verdict) == (drawn, "aligned")
-    assert corner_error(found.corners, corners_xy) < 3
-
-
-def test_a_small_likeness_among_other_things_is_neither_aligned_nor_reported(shapes):
-    straight, corners_xy = shapes["us-straight-short"], box_corners(300, 200, 322, 256)
-    on_a_road, _ = painted(straight, corners_xy)
-    tints = np.where(np.arange(480)[:, None, None] < 228, (0.7, 1, 1.3), (1.3, 0.9, 0.7))
-    among_things = (on_a_road * tints).clip(0, 255).astype(np.uint8)
-    marking, thing = (
-        settled([straight], photo, (straight, corners_xy)) for photo in (on_a_road, among_things)
-    )
-    assert marking.verdict == "aligned"
-    assert "not one surface" in thing.reason
-    assert not is_worth_reporting(thing, Thresholds())
-
-
-def test_a_doubtful_shape_is_reported_only_if_it_may_be_a_worn_marking(shapes):
-    straight = shapes["us-straight-short"]
-
-    def is_reported(corners_xy):
-        found = settled([straight], painted(straight, corners_xy)[0], (straight, corners_xy))
-        fit = replace(
-            found.measurement, paint=replace(found.measurement.paint, likeness=0.7, exact=0.4)
-        )
-        return is_worth_reporting(judge(fit, found.photo, Thresholds()), Thresholds())
-
-    assert is_reported(FROM_ABOVE)
-    assert not is_reported(box_corners(300, 200, 322, 256))
+def test_a_marking_on_the_seam_of_two_tiles_is_found_once(arrows, monkeypatch):
+    monkeypatch.setattr(spots, "TILE_PX", 320)
+    monkeypatch.setattr(spots, "COARSEST_SIDE", 640)
+    corners_xy = box_corners(300, 290, 345, 350)
+    photo = Pyramid(painted(drawing(ARROWS[0]), corners_xy)[0])
+    (found,) = arrows.answers(photo, next(arrows.spotter.propose(photo)))
+    assert corner_error(found.corners, corners_xy) < 1.5

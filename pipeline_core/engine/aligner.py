@@ -17,6 +17,7 @@ from pipeline_core.engine.locate.homonav import HomoNavLocator
 from pipeline_core.engine.locate.search import EncoderLocator
 from pipeline_core.engine.proposal import Locator, Proposal, by_place
 from pipeline_core.engine.shape.judge import judge as judge_shape
+from pipeline_core.engine.shape.locator import SpotLocator
 from pipeline_core.engine.shape.measurer import ShapeMeasurer
 from pipeline_core.engine.texture.judge import judge as judge_texture
 from pipeline_core.engine.texture.measurer import TextureMeasurer
@@ -51,14 +52,13 @@ class Aligner:
         encoder = Encoder(model, threads)
         self.catalogue = Catalogue(self.targets, encoder, cache or Cache())
         self.locator = EncoderLocator(encoder, self.catalogue, targets)
+        shapes = of_kind(targets, "shape")
+        self.spotter = SpotLocator(model, shapes, threads) if shapes else None
         self.homonav = HomoNavLocator.of(model, targets, threads) if model.homonav else None
         self._keypoints = Keypoints(model, threads) if model.keypoints else None
         self._measurers = {
             "photo": (TextureMeasurer(self.catalogue.look_alikes).measure, judge_texture),
-            "shape": (
-                ShapeMeasurer(model, of_kind(targets, "shape"), threads).measure,
-                judge_shape,
-            ),
+            "shape": (ShapeMeasurer(model, shapes, threads).measure, judge_shape),
         }
 
     @classmethod
@@ -81,6 +81,7 @@ class Aligner:
         narrowed = copy(self)
         narrowed.targets, narrowed._wanted = list(targets), set(targets)
         narrowed.locator = EncoderLocator(self.locator.encoder, self.catalogue, targets)
+        narrowed.spotter = self.spotter if of_kind(targets, "shape") else None
         return narrowed
 
     def align(self, source: PictureSource, most: int | None = None) -> list[Alignment]:
@@ -101,7 +102,7 @@ class Aligner:
 
     def looks(self, photo: Pyramid) -> Iterator[list[Proposal]]:
         """The proposals of each look at the photo. A look is taken only when it is asked for."""
-        locators: list[Locator] = [one for one in (self.locator, self.homonav) if one]
+        locators: list[Locator] = [one for one in (self.locator, self.spotter, self.homonav) if one]
         return chain.from_iterable(locator.propose(photo) for locator in locators)
 
     def answers(self, photo: Pyramid, proposals: Iterable[Proposal]) -> Iterator[Alignment]:

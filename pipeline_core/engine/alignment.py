@@ -65,8 +65,13 @@ class Alignment:
 
     @property
     def paint_left(self) -> float | None:
-        """For a shape, from 0 to 1."""
+        """For a shape, the share that is left of the marking as it was painted."""
         return self.measurement.paint.left if self.measurement.paint else None
+
+    @property
+    def contrast(self) -> float | None:
+        """For a shape, by what share its paint is brighter than its ground, or the reverse."""
+        return self.measurement.paint.contrast if self.measurement.paint else None
 
     @property
     def keypoints(self) -> Array | None:
@@ -127,6 +132,7 @@ class Alignment:
             "homography": self.homography.tolist(),
             "error_px": round(self.error_px, 3),
             "paint_left": self.paint_left and round(self.paint_left, 3),
+            "contrast": self.contrast and round(self.contrast, 3),
         } | {key: value for key, value in optional.items() if value}
 
 

@@ -8,24 +8,12 @@ from pipeline_core.geometry.plane import Array
 
 @dataclass(frozen=True)
 class Paint:
-    # The share of the shape that has paint.
+    # The share that is left of the marking as it was painted, which may differ from the drawing.
     left: float
-    # The paint that goes on beyond it, as a share of that inside.
-    spill: float
-    # The same, with paint that is near it but not joined to it.
-    stray: float
-    # The share of its outline that is met exactly, and not just nearly as by another design.
-    exact: float
-    # 0 if the paint has the shape's hollows, and 1 if it has none, like a plain stroke.
-    plainness: float
-    # The correlation of the paint with the drawing.
-    likeness: float
-    # The paint's contrast, in units of the ground's roughness.
-    clarity: float
-    # How much the ground's hue varies round it, in percent.
-    mottle: float
-    # The area of paint that the shape explains, less a price for the bare ground that it claims.
-    explained_px: float
+    # By what share the paint that is left is brighter than its ground, or the ground than it.
+    contrast: float
+    # What the judge weighs.
+    evidence: Array
     # A map round the shape, from 0 where its paint is gone to 1 where it is whole.
     kept: Array
     photo_from_map: Array

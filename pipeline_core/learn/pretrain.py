@@ -20,11 +20,13 @@ from pipeline_core.learn.common.devices import training_device
 from pipeline_core.learn.common.fit import Session
 from pipeline_core.learn.common.weights import TENSORS
 from pipeline_core.learn.encoder.training import pretrain_encoder
+from pipeline_core.learn.fitter.training import pretrain_fitter
 from pipeline_core.store.pretraining_params import PretrainingParams, load_pretraining_params
 from pipeline_core.synthesis.materials import Materials
 
 NETWORKS: dict[str, Callable[[PretrainingParams, Materials, Session], nn.Module]] = {
-    "encoder": pretrain_encoder
+    "encoder": pretrain_encoder,
+    "fitter": pretrain_fitter,
 }
 MATERIALS, RECORD = "data/materials", "training.json"
 

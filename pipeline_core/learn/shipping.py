@@ -15,7 +15,8 @@ from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.weights import TENSORS, load_tensors
 from pipeline_core.learn.encoder.exporting import MOST_SCENES, export_encoder
 from pipeline_core.learn.encoder.network import Encoder
-from pipeline_core.learn.pretrain import RECORD
+from pipeline_core.learn.fitter.judging import with_shapes
+from pipeline_core.learn.pretrain import NETWORKS, RECORD
 from pipeline_core.media.images import encode
 from pipeline_core.store.model import ENCODER, Calibration, Model, write_model
 from pipeline_core.store.params import Synthesize
@@ -45,12 +46,16 @@ def ship(
     (folder / ENCODER).mkdir(parents=True)
     save_file(tensors, folder / ENCODER / TENSORS)
 
-    record = read_json(models / ENCODER / RECORD)
-    made_from = {ENCODER: {key: record[key] for key in ("conditions", "device", "seconds")}}
+    records = {name: read_json(models / name / RECORD) for name in NETWORKS}
+    made_from = {
+        name: {key: record[key] for key in ("conditions", "device", "seconds")}
+        for name, record in records.items()
+    }
     calibration = network.calibrating(Calibration(0, 0, FIRST_ODDS))
     sets = [_made_up_set(kind, materials, params, scenes) for kind in DRAW]
     seen = [example.read() for _, examples in sets for example in examples[: MOST_SCENES // 2]]
     model = Model({ENCODER: export_encoder(network, seen)[0]}, calibration)
+    model = with_shapes(model, models / "judge")
     write_model(replace(with_fitted_odds(model, sets), made_from=made_from), folder)
 
 

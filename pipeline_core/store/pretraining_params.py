@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from pipeline_core.media.typed_files import Strict, read_yaml, validate
-from pipeline_core.store.params import Compute, Count, NetworkSide, Share, Tuning, Views
+from pipeline_core.store.params import Compute, Count, NetworkSide, Schedule, Share, Tuning, Views
 
 
 class Sources(Strict):
@@ -35,6 +35,15 @@ class EncoderPretraining(Tuning):
     polish: Polish
 
 
+class FitterPretraining(Schedule):
+    designs: Count
+    streets: Count
+
+
+class Judging(Strict):
+    frames: Count
+
+
 class Calibrating(Strict):
     targets: Count
     scenes: Count
@@ -46,6 +55,8 @@ class PretrainingParams(Strict):
     compute: Compute
     sources: Sources
     encoder: EncoderPretraining
+    fitter: FitterPretraining
+    judge: Judging
     calibration: Calibrating
 
 

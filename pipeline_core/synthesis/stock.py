@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -24,7 +25,8 @@ GROUND_WH = (256, 256)
 PICTURE_PX, DRAWING_PX = 184, 112
 IN_ONE_JOB = 50
 
-Draw = Callable[[np.random.Generator, Materials], Array]
+Drawn = TypeVar("Drawn")
+Draw = Callable[[np.random.Generator, Materials], Drawn]
 
 
 @dataclass(frozen=True)
@@ -50,21 +52,21 @@ class Stock:
         return [
             Sprite(pixels, pixels.shape[1] / pixels.shape[0], draw is _drawing_sprite)
             for draw, count in ((_picture_sprite, pictures), (_drawing_sprite, drawings))
-            for pixels in self._drawn(draw, count)
+            for pixels in self.drawn(draw, count)
         ]
 
     def grounds(self, count: int) -> list[Array]:
-        return self._drawn(_ground, count)
+        return self.drawn(_ground, count)
 
     def roads(self, count: int) -> list[Array]:
-        return self._drawn(road_ground, count)
+        return self.drawn(road_ground, count)
 
-    def _drawn(self, draw: Draw, count: int) -> list[Array]:
+    def drawn(self, draw: Draw[Drawn], count: int) -> list[Drawn]:
         jobs = [range(count)[first : first + IN_ONE_JOB] for first in range(0, count, IN_ONE_JOB)]
         done = map_on_workers(partial(self._some, draw), jobs, self.compute)
         return [pixels for some in done for pixels in some]
 
-    def _some(self, draw: Draw, indices: range) -> list[Array]:
+    def _some(self, draw: Draw[Drawn], indices: range) -> list[Drawn]:
         kind = zlib.crc32(draw.__name__.encode())
         return [draw(np.random.default_rng([self.seed, kind, i]), self.materials) for i in indices]
 

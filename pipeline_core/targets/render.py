@@ -33,6 +33,8 @@ LEAST_SIDE = 16
 AT_ONCE = 4
 # A two-tone picture with more outlines than this (print, a QR code) has texture to match.
 MOST_SHAPE_OUTLINES = 12
+# Unless its pieces are one row of like stripes, whose areas differ by less than this share.
+STRIPE_SPREAD = 0.15
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,17 @@ def _ink(rgba: Array) -> tuple[Array, bool]:
     outlines, _ = cv2.findContours(
         (ink > 127).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
     )
-    return ink, is_two_tone and len(outlines) <= MOST_SHAPE_OUTLINES
+    return ink, is_two_tone and (len(outlines) <= MOST_SHAPE_OUTLINES or _is_a_row(outlines))
+
+
+def _is_a_row(outlines: Sequence[Array]) -> bool:
+    """As a crossing's stripes are. A ladder's frame is one more outline, which may differ."""
+    pieces = sorted(outlines, key=cv2.contourArea)[:-1]
+    areas = np.array([cv2.contourArea(piece) for piece in pieces])
+    boxes = np.array([cv2.boundingRect(piece) for piece in pieces])
+    centres_xy = boxes[:, :2] + boxes[:, 2:] / 2
+    along, across = np.linalg.svd(centres_xy - centres_xy.mean(axis=0), compute_uv=False)
+    return bool(np.ptp(areas) < 2 * STRIPE_SPREAD * areas.mean() and across < 0.02 * along)
 
 
 def _share_off(colours: Array) -> float:

@@ -26,7 +26,7 @@ TRACED_ZOOM = 4
 
 @dataclass(frozen=True)
 class Outline:
-    """The frame shows the shape upright, with the proportions of HomoNav's second pass."""
+    """The frame shows the shape upright, and a thin one widened."""
 
     wh: tuple[int, int]
     frame_from_target: Array
@@ -41,12 +41,6 @@ class Outline:
     thickness_px: float
     # For each pixel of the frame at half its size, the flat index of the nearest one off the ink.
     nearest_ground: Array
-
-    @cached_property
-    def ring(self) -> Array:
-        """The ground round the ink, clear of its blur."""
-        inner, outer = (cv2.dilate(self.mask, np.ones((side, side))) > 127 for side in (13, 37))
-        return outer & ~inner
 
     @cached_property
     def centred_from_frame(self) -> Array:
