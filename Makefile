@@ -42,5 +42,5 @@ bench: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,heic,ray,dev]"
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,geo,heic,ray,dev]"
 	touch $@

@@ -56,7 +56,10 @@ def guide(
 
 def compare(
     visits: Annotated[
-        list[str], Argument(metavar="BEFORE AFTER | TARGET", help="Two photos, or a target's name.")
+        list[str],
+        Argument(
+            metavar="BEFORE AFTER | TARGET", help="Two photos or surveys, or a target's name."
+        ),
     ],
     model: Model = None,
     reference: Reference = None,
@@ -65,9 +68,14 @@ def compare(
     out: Annotated[Path | None, Option(help="Write a page with a slider here.")] = None,
     threads: Threads = None,
 ) -> None:
-    """Show what changed between two photos of a target, or through its history."""
+    """Show what changed between two photos of a target, through its history, or between surveys."""
     if len(visits) > 2:
         raise BadParameter("Give two photos, or one target's name.")
+    from pipeline_core.apps.survey.changes import is_survey
+
+    if len(visits) == 2 and any(is_survey(Path(visit)) for visit in visits):
+        _compare_surveys(Path(visits[0]), Path(visits[1]), as_json, out)
+        return
     from pipeline_core.apps.compare.visits import compare_photos, history_photos, write_comparisons
     from planemark.models import aligner_for_visits
 
@@ -79,6 +87,16 @@ def compare(
         print(json.dumps(comparison.to_json()) if as_json else comparison.summary())
     if out := out or (None if as_json else Path("comparison")):
         say(f"The page: {write_comparisons(comparisons, out)}")
+
+
+def _compare_surveys(old: Path, new: Path, as_json: bool, out: Path | None) -> None:
+    from pipeline_core.apps.survey.changes import compare_surveys, summary, write_changes
+
+    changes = compare_surveys(old, new)
+    for change in changes:
+        print(json.dumps(change) if as_json else summary(change))
+    if out := out or (None if as_json else Path("comparison")):
+        say(f"The page: {write_changes(changes, out)}")
 
 
 def harvest(

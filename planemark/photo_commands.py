@@ -15,6 +15,7 @@ Model = Annotated[
 Reference = Annotated[Path | None, Option(help="Look for this picture alone.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Threads = Annotated[int | None, Option(min=1, help="Instead of all cores.")]
+MOST_CLOCK_OFFSET = 100 * 365 * 24 * 3600
 
 
 def align(
@@ -28,19 +29,34 @@ def align(
     most: Annotated[
         int | None, Option(min=1, metavar="N", help="Stop once so many have aligned.")
     ] = None,
+    gpx: Annotated[
+        Path | None, Option(metavar="TRACK", help="Place the survey's markings.")
+    ] = None,
+    clock_offset: Annotated[
+        float, Option(metavar="SECONDS", help="Add this to the camera's clock.")
+    ] = 0,
     threads: Threads = None,
 ) -> None:
     """Find and align the targets in photos."""
     if as_json and as_csv:
         raise BadParameter("Give --json or --csv, not both.")
+    if (gpx or clock_offset) and not out:
+        raise BadParameter("--gpx and --clock-offset are for the survey. Give --out too.")
+    if not abs(clock_offset) < MOST_CLOCK_OFFSET:
+        raise BadParameter("--clock-offset is in seconds, and less than a century.")
     from pipeline_core.apps.batch.batch import align_files, photos_in
     from pipeline_core.apps.listing import Listing
+    from pipeline_core.apps.survey.places import Trip
+    from pipeline_core.media.gps import GpsTrack
     from planemark.models import open_aligner
 
     photos = photos_in(paths, out)
+    trip = Trip(GpsTrack.read(gpx) if gpx else None, clock_offset)
     aligner = open_aligner(model, reference, box, threads)
     listing = Listing(sys.stdout, "json" if as_json else "csv" if as_csv else "text")
-    if not align_files(aligner, photos, listing, out, read_ahead=threads != 1, most=most):
+    if not align_files(
+        aligner, photos, listing, out, read_ahead=threads != 1, trip=trip, most=most
+    ):
         raise Exit(1)
 
 

@@ -9,8 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
+import numpy as np
+
 from pipeline_core.engine.alignment import Alignment
 from pipeline_core.files import whole_file
+from pipeline_core.geometry.plane import project
+from pipeline_core.media.geotiff import Window
 
 CORNER_COLUMNS = [f"{corner}_{axis}" for corner in ("tl", "tr", "br", "bl") for axis in "xy"]
 MATRIX_COLUMNS = [f"h{row}{column}" for row in "123" for column in "123"]
@@ -30,13 +34,20 @@ class PhotoResult:
     is_error: bool = False
     frame: int | None = None
     seconds: float = 0.0
+    # Of an orthophoto. The alignments are in the window's pixels, and the lines in the file's.
+    window: Window | None = None
 
     @cached_property
     def lines(self) -> list[Line]:
         """One for each target found, or one for a photo with none."""
         nothing: Line = {"verdict": "error" if self.is_error else "absent"}
-        nothing |= dict.fromkeys(["target", "corners", "homography", "error_px", "paint_left"])
+        nothing |= dict.fromkeys(
+            ["target", "corners", "homography", "error_px", "paint_left", "contrast"]
+        )
         found = [alignment.to_json() for alignment in self.alignments]
+        if window := self.window:
+            found = [_in_the_file(line, window) for line in found]
+            nothing["window"] = window.core
         when = (
             {} if self.frame is None else {"frame": self.frame, "seconds": round(self.seconds, 4)}
         )
@@ -47,7 +58,21 @@ class PhotoResult:
 
     @property
     def title(self) -> str:
+        if self.window:
+            return f"{self.path}, from pixel {self.window.core[0]},{self.window.core[1]}"
         return str(self.path) + ("" if self.frame is None else f", frame {self.frame}")
+
+
+def _in_the_file(line: Line, window: Window) -> Line:
+    def moved(points_xy: Any) -> Any:
+        return project(window.file_from_window, points_xy).round(3).tolist()
+
+    line = line | {key: moved(line[key]) for key in ("corners", "keypoints") if key in line}
+    if "regions" in line:
+        line["regions"] = {name: moved(xy) for name, xy in line["regions"].items()}
+    line["homography"] = (window.file_from_window @ line["homography"]).tolist()
+    latitude, longitude = np.round(window.position(np.mean(line["corners"], axis=0)), 7).tolist()
+    return line | {"window": window.core, "latitude": latitude, "longitude": longitude}
 
 
 class Listing:
@@ -64,7 +89,7 @@ class Listing:
             elif self._form == "json":
                 print(json.dumps(line), file=self._stream)
             else:
-                print(_printable(f"{result.title}: {caption(line)}"), file=self._stream)
+                print(printable(f"{result.title}: {caption(line)}"), file=self._stream)
         self._stream.flush()
 
 
@@ -98,9 +123,9 @@ def _as_text(value: Any) -> Any:
     """A spreadsheet would run a name that starts like a formula."""
     if not isinstance(value, str):
         return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + _printable(value)
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file's name may hold control codes, or bytes that are no text at all."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

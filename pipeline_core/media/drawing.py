@@ -17,9 +17,12 @@ SUBPIXEL = 4
 
 
 def with_outlines(
-    photo: Pyramid, outlines: Iterable[tuple[Array, Colour]], longest_side: int
+    photo: Pyramid,
+    outlines: Iterable[tuple[Array, Colour]],
+    longest_side: int,
+    names: Iterable[tuple[Array, str]] = (),
 ) -> Array:
-    """A shrunk copy with each quad drawn, and a dot on its top-left corner."""
+    """A shrunk copy with each quad drawn, a dot on its top-left corner, and any name above it."""
     picture = photo.shrunk(longest_side).copy()
     thickness = max(2, max(picture.shape) // 400)
     for corners_xy, colour in outlines:
@@ -27,6 +30,8 @@ def with_outlines(
         points = np.round(shrunk_xy.clip(-1e6, 1e6) * 2**SUBPIXEL).astype(np.int32)
         cv2.polylines(picture, [points], True, colour, thickness, cv2.LINE_AA, SUBPIXEL)
         _dot(picture, shrunk_xy[0], 3 * thickness if len(shrunk_xy) > 1 else thickness, colour)
+    for corners_xy, name in names:
+        _label(picture, project(resizing(photo.wh, size_wh(picture)), corners_xy).min(axis=0), name)
     return picture
 
 
@@ -47,6 +52,20 @@ def sheet(pictures: Sequence[Array], side: int = 224, columns: int = 8) -> Array
         y, x = (2 + place * (side + 4) for place in divmod(index, columns))
         page[y : y + tile.shape[0], x : x + tile.shape[1]] = tile
     return page
+
+
+def _label(picture: Array, corner_xy: Array, text: str) -> None:
+    """White on black, and kept inside the picture."""
+    style = cv2.FONT_HERSHEY_SIMPLEX, max(0.45, max(picture.shape) / 2400)
+    (width, height), depth = cv2.getTextSize(text, *style, 1)
+    most_xy = np.subtract(size_wh(picture), (width, depth))
+    x, y = (
+        np.maximum(np.minimum(corner_xy - (0, 3 * depth), most_xy), (0, height))
+        .astype(int)
+        .tolist()
+    )
+    cv2.rectangle(picture, (x - 2, y - height - 2), (x + width + 2, y + depth), (0, 0, 0), -1)
+    cv2.putText(picture, text, (x, y), *style, (255, 255, 255), 1, cv2.LINE_AA)
 
 
 def _dot(picture: Array, centre_xy: Array, radius: int, colour: Colour) -> None:

@@ -10,10 +10,12 @@ from typing import TypeVar
 
 from pipeline_core.apps.batch.gallery import PICTURE_FOLDERS, gallery
 from pipeline_core.apps.listing import Listing, PhotoResult
+from pipeline_core.apps.survey.places import Trip
 from pipeline_core.console import progress
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.reasons import why_absent
 from pipeline_core.errors import ImageError
+from pipeline_core.media.geotiff import is_geotiff, read_windows
 from pipeline_core.media.images import find_pictures
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.media.video import is_video, read_frames
@@ -44,18 +46,25 @@ def align_files(
     listing: Listing,
     out: Path | None,
     read_ahead: bool,
+    trip: Trip,
     most: int | None = None,
 ) -> bool:
     """Returns whether every file could be read."""
     all_read, pictures = True, _read(files)
-    total = None if any(map(is_video, files)) else len(files)
-    with gallery(out) if out else nullcontext() as written:
+    total = (
+        None
+        if any(is_video(file) or ".tif" in file.suffix.lower() for file in files)
+        else len(files)
+    )
+    with gallery(out, trip) if out else nullcontext() as written:
         for result, photo in progress(
             one_ahead(pictures) if read_ahead else pictures, "Aligning", total
         ):
             if photo:
                 started = time.perf_counter()
                 found = aligner.search(photo, most)
+                if window := result.window:
+                    found = [one for one in found if window.holds(one.corners.mean(axis=0))]
                 reason = None if found else why_absent(photo)
                 ms = 1e3 * (time.perf_counter() - started - photo.late_seconds)
                 result = replace(result, alignments=found, ms=ms, reason=reason)
@@ -69,14 +78,17 @@ def align_files(
 def _read(files: Sequence[Path]) -> Iterator[tuple[PhotoResult, Pyramid | None]]:
     for path in files:
         try:
-            if not is_video(path):
+            if is_video(path):
+                for frame in read_frames(path, VIDEO_STEP_SECONDS):
+                    yield (
+                        PhotoResult(path, [], frame=frame.index, seconds=frame.seconds),
+                        Pyramid(frame.pixels),
+                    )
+            elif is_geotiff(path):
+                for window, pixels in read_windows(path):
+                    yield PhotoResult(path, [], window=window), Pyramid(pixels)
+            else:
                 yield PhotoResult(path, []), Pyramid.open(path)
-                continue
-            for frame in read_frames(path, VIDEO_STEP_SECONDS):
-                yield (
-                    PhotoResult(path, [], frame=frame.index, seconds=frame.seconds),
-                    Pyramid(frame.pixels),
-                )
         except ImageError as error:
             yield PhotoResult(path, [], reason=str(error), is_error=True), None
 

@@ -12,7 +12,10 @@ import numpy as np
 
 from pipeline_core.apps.listing import COLUMNS, PhotoResult, caption, csv_file, result_row
 from pipeline_core.apps.survey import survey
-from pipeline_core.apps.survey.survey import Survey
+from pipeline_core.apps.survey.markings import Sighting
+from pipeline_core.apps.survey.places import Trip
+from pipeline_core.apps.survey.sketch import sketch
+from pipeline_core.apps.survey.survey import Survey, write_survey
 from pipeline_core.engine.alignment import Alignment
 from pipeline_core.files import claimed_folder, write_bytes
 from pipeline_core.geometry.plane import Array
@@ -28,6 +31,7 @@ RECTIFIED, OVERLAYS, REGIONS, MISSING = PICTURE_FOLDERS = (
 )
 TABLE, PAGE = "results.csv", "index.html"
 DOUBT_ORDER = ["error", "uncertain", "absent", "aligned"]
+MISSING_LINK = "missing paint"
 OVERLAY_SIDE = 1280
 UNSAFE_IN_NAME = re.compile(r"[^\w -]")
 
@@ -41,22 +45,30 @@ class _Card(NamedTuple):
 
 
 class Gallery:
-    def __init__(self, folder: Path, table: Any) -> None:
+    def __init__(self, folder: Path, table: Any, trip: Trip) -> None:
         self._folder, self._table = folder, table
         self._names: set[str] = set()
         self.cards: list[_Card] = []
-        self.survey = Survey()
+        self.survey = Survey(trip)
 
     def add(self, result: PhotoResult, photo: Pyramid | None) -> None:
         self._table.writerows(map(result_row, result.lines))
-        if result.frame is not None and not result.alignments:
-            return  # Most frames of a drive show nothing.
+        if (result.frame is not None or result.window) and not result.alignments:
+            return  # Most frames of a drive show nothing, and so does most of an orthophoto.
         stem = result.path.stem[:40] + ("" if result.frame is None else f"-{result.frame:06}")
         stem, overlay = self._unused(stem), None
         if photo:
             picture = encode(with_alignments(photo, result.alignments, OVERLAY_SIDE), "JPEG")
             overlay = self._write(f"{OVERLAYS}/{stem}.jpg", picture)
-        links = [self._pictures(result, found, stem) for found in result.alignments]
+        links = [self._pictures(found, stem) for found in result.alignments]
+        if photo and overlay:
+            self.survey.add(
+                [
+                    Sighting(result.path, line, max(photo.wh), link[MISSING_LINK], overlay)
+                    for line, link in zip(result.lines, links, strict=False)
+                    if MISSING_LINK in link
+                ]
+            )
         entries = [
             (line["verdict"], caption(line), link)
             for line, link in zip(result.lines, links or [{}], strict=True)
@@ -64,23 +76,21 @@ class Gallery:
         doubt = min(DOUBT_ORDER.index(verdict) for verdict, _, _ in entries)
         self.cards.append(_Card(doubt, result.title, overlay, entries))
 
-    def _pictures(self, result: PhotoResult, found: Alignment, stem: str) -> dict[str, str]:
-        """Returns their links by name."""
+    def _pictures(self, found: Alignment, stem: str) -> dict[str, str]:
+        """Returns their links by name. A marking has its missing paint drawn even if uncertain."""
+        stem, links = self._unused(f"{stem}.{found.target[:40]}"), {}
+        if missing := found.missing_paint():
+            links[MISSING_LINK] = self._write(f"{MISSING}/{stem}.png", encode(np.array(missing)))
         if found.verdict != "aligned":
-            return {}
-        stem = self._unused(f"{stem}.{found.target[:40]}")
-        links = {
-            "rectified": self._write(f"{RECTIFIED}/{stem}.png", encode(found.rectified_pixels()))
-        }
+            return links
+        links["rectified"] = self._write(
+            f"{RECTIFIED}/{stem}.png", encode(found.rectified_pixels())
+        )
         for region in found.regions:
             name = self._unused(f"{stem}/{UNSAFE_IN_NAME.sub('_', region)}")
             links[region] = self._write(
                 f"{REGIONS}/{name}.png", encode(np.array(found.crop(region)))
             )
-        if missing := found.missing_paint():
-            links["missing paint"] = self._write(f"{MISSING}/{stem}.png", encode(np.array(missing)))
-            if marking := self.survey.add(result, found):
-                marking.picture = links["missing paint"]
         return links
 
     def _unused(self, stem: str) -> str:
@@ -98,18 +108,19 @@ class Gallery:
 
 
 @contextmanager
-def gallery(folder: Path) -> Iterator[Gallery]:
+def gallery(folder: Path, trip: Trip) -> Iterator[Gallery]:
     from pipeline_core.media.pages import write_page
 
     names = [*PICTURE_FOLDERS, TABLE, PAGE, survey.TABLE, survey.MAP]
     with claimed_folder(folder, names), csv_file(folder / TABLE) as table:
         table.writerow(COLUMNS)
-        yield (pictures := Gallery(folder, table))
-    markings = pictures.survey.worst_first
+        yield (pictures := Gallery(folder, table, trip))
+    markings = pictures.survey.rows()
     if markings or (folder / survey.TABLE).exists():
-        pictures.survey.write(folder)
+        write_survey(markings, folder)
     cards = sorted(pictures.cards, key=lambda card: card.doubt)
-    write_page(folder / PAGE, "apps/batch/gallery.html", cards=cards, markings=markings)
+    content = {"cards": cards, "markings": markings, "sketch": sketch(markings, trip.track)}
+    write_page(folder / PAGE, "apps/batch/gallery.html", **content)
 
 
 def with_alignments(photo: Pyramid, alignments: Sequence[Alignment], longest_side: int) -> Array:
@@ -120,4 +131,5 @@ def with_alignments(photo: Pyramid, alignments: Sequence[Alignment], longest_sid
         outlines += [
             (xy[None], BLUE) for xy in (() if found.keypoints is None else found.keypoints)
         ]
-    return with_outlines(photo, outlines, longest_side)
+    names = [(found.corners, found.target) for found in alignments]
+    return with_outlines(photo, outlines, longest_side, names)

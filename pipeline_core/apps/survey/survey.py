@@ -1,86 +1,92 @@
 """A table of the markings found, the most worn first, as CSV and as GeoJSON."""
 
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipeline_core.apps.listing import PhotoResult, csv_file, table_row
-from pipeline_core.engine.alignment import Alignment
+from pipeline_core.apps.listing import csv_file, table_row
+from pipeline_core.apps.survey.markings import SAME_WITHIN_SECONDS, Marking, Sighting
+from pipeline_core.apps.survey.places import Trip
+from pipeline_core.console import say
 from pipeline_core.files import write_json
-from pipeline_core.geometry.plane import Array, extent
-from pipeline_core.media.exif import Taken, taken
-from pipeline_core.media.video import recorded_at
 
 TABLE, MAP = "survey.csv", "survey.geojson"
-COLUMNS = ["target", "paint_left", "error_px", "photo", "frame", "sightings", *Taken._fields]
-# In a video, a sighting is of the same marking if it comes this soon and this near, in frames.
-SAME_WITHIN_SECONDS = 0.7
-SAME_WITHIN_SHARE = 0.3
+COLUMNS = ["target", "paint_left", "error_px", "photo", "frame", "sightings", "time"]
+COLUMNS += ["latitude", "longitude", "within_m", "verdict", "contrast", "seconds", "picture"]
 
-
-@dataclass
-class Marking:
-    """Its figures and its picture are those of its largest sighting."""
-
-    row: dict[str, Any]
-    size_px: float = 0.0
-    picture: str = ""
-    last_seconds: float = 0.0
-    last_xy: Array | None = None
+Row = dict[str, Any]
 
 
 class Survey:
-    def __init__(self) -> None:
+    def __init__(self, trip: Trip) -> None:
+        self.trip = trip
         self._markings: list[Marking] = []
+        # Those that the next frame of a video may show again.
+        self._in_view: list[Marking] = []
 
-    def add(self, result: PhotoResult, found: Alignment) -> Marking | None:
-        """Returns the marking if this is its best sighting so far."""
-        centre_xy = found.corners.mean(axis=0) / max(found.photo.wh)
-        marking = self._seen_before(result, found.target, centre_xy)
-        if marking is None:
-            self._markings.append(marking := Marking({"sightings": 0}))
-        marking.row["sightings"] += 1
-        marking.last_seconds, marking.last_xy = result.seconds, centre_xy
-        if extent(found.corners) <= marking.size_px:
-            return None
-        marking.size_px = extent(found.corners)
-        marking.row |= {key: found.to_json()[key] for key in COLUMNS[:3]}
-        marking.row |= {"photo": str(result.path), "frame": result.frame} | _taken(result)._asdict()
-        return marking
-
-    @property
-    def worst_first(self) -> list[Marking]:
-        return sorted(self._markings, key=lambda marking: marking.row["paint_left"])
-
-    def write(self, folder: Path) -> None:
-        rows = [{key: marking.row[key] for key in COLUMNS} for marking in self.worst_first]
-        with csv_file(folder / TABLE) as table:
-            table.writerows([COLUMNS, *(table_row(row, COLUMNS) for row in rows)])
-        features = [{"type": "Feature", "geometry": _point(row), "properties": row} for row in rows]
-        write_json(folder / MAP, {"type": "FeatureCollection", "features": features})
-
-    def _seen_before(self, result: PhotoResult, target: str, centre_xy: Array) -> Marking | None:
-        recent = [
-            (float(np.linalg.norm(centre_xy - marking.last_xy)), index)
-            for index, marking in enumerate(self._markings if result.frame else [])
-            if 0 < result.seconds - marking.last_seconds < SAME_WITHIN_SECONDS
-            and (marking.row["target"], marking.row["photo"]) == (target, str(result.path))
+    def add(self, sightings: Sequence[Sighting]) -> None:
+        """All those of one photo or frame."""
+        left = list(sightings)
+        if not left or "frame" not in left[0].line:
+            self._markings += [Marking([sighting]) for sighting in left]
+            return
+        self._in_view = [
+            marking
+            for marking in self._in_view
+            if marking.sightings[-1].path == left[0].path
+            and left[0].seconds - marking.sightings[-1].seconds < SAME_WITHIN_SECONDS
         ]
-        distance, index = min(recent, default=(np.inf, 0))
-        return self._markings[index] if distance < SAME_WITHIN_SHARE else None
+        pairs = [(marking, sighting) for marking in self._in_view for sighting in left]
+        for marking, sighting in sorted(pairs, key=lambda pair: pair[0].distance_to(pair[1])):
+            # A marking that has had its sighting in this frame is now infinitely far from the rest.
+            if sighting in left and marking.distance_to(sighting) < np.inf:
+                marking.sightings.append(sighting)
+                left.remove(sighting)
+        new = [Marking([sighting]) for sighting in left]
+        self._markings += new
+        self._in_view += new
+
+    def rows(self) -> list[Row]:
+        """The most worn first. A lone sighting in a video is more likely chance than a marking."""
+        rows = [
+            self._row(marking)
+            for marking in self._markings
+            if len(marking.sightings) > 1 or "frame" not in marking.best.line
+        ]
+        unplaced = [row for row in rows if row["latitude"] is None]
+        if self.trip.track and unplaced:
+            first, last = self.trip.track.span
+            say(
+                f"{len(unplaced)} of {len(rows)} markings are not on the track, which runs from "
+                f"{first} to {last}. One was seen at {unplaced[0]['time'] or 'no known time'}. "
+                "If the camera's clock is off, give --clock-offset."
+            )
+        return sorted(rows, key=lambda row: row["paint_left"])
+
+    def _row(self, marking: Marking) -> Row:
+        best = marking.best
+        row = {key: best.line.get(key) for key in COLUMNS} | self.trip.when_and_where(marking)
+        row |= {figure: marking.voted(figure) for figure in ("paint_left", "contrast")}
+        links = {"picture": best.picture, "overlay": best.overlay}
+        return row | links | {"sightings": len(marking.sightings)}
 
 
-def _taken(result: PhotoResult) -> Taken:
-    if result.frame is None:
-        return taken(result.path)
-    # A video's one position is where it began, which is not where the marking is.
-    start = recorded_at(result.path)
-    return Taken((start + timedelta(seconds=result.seconds)).isoformat() if start else None)
+def write_survey(rows: Sequence[Row], folder: Path) -> None:
+    with csv_file(folder / TABLE) as table:
+        table.writerows([COLUMNS, *(table_row(row, COLUMNS) for row in rows)])
+    write_points(rows, COLUMNS, folder / MAP)
 
 
-def _point(row: dict[str, Any]) -> dict[str, Any] | None:
+def write_points(rows: Sequence[Row], columns: Sequence[str], path: Path) -> None:
+    features = [
+        {"type": "Feature", "geometry": _point(row), "properties": {k: row[k] for k in columns}}
+        for row in rows
+    ]
+    write_json(path, {"type": "FeatureCollection", "features": features})
+
+
+def _point(row: Row) -> Row | None:
     position = [row["longitude"], row["latitude"]]
     return None if None in position else {"type": "Point", "coordinates": position}
