@@ -45,7 +45,9 @@ def with_fitted_odds(model: Model, sets: Sequence[tuple[list[Target], list[Examp
             look: logistic_weights(np.array(rows), np.array(is_right[look])).round(3).tolist()
             for look, rows in evidence.items()
         }
-        model = replace(model, calibration=replace(model.calibration, odds=FIRST_ODDS | odds))
+        model = replace(
+            model, calibration=replace(model.calibration, odds={**model.calibration.odds, **odds})
+        )
     return model
 
 

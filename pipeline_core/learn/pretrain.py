@@ -43,7 +43,7 @@ def pretrain(name: str, root: Path, session: Session, folder: Path) -> None:
     assert session.checkpoint is not None
     # Beside the checkpoint, so that a training which is resumed keeps its whole record.
     kept = session.checkpoint.with_suffix(".json")
-    earlier = read_json(kept) if kept.exists() else {"seconds": 0, "history": []}
+    earlier: dict[str, Any] = read_json(kept) if kept.exists() else {"seconds": 0, "history": []}
     history = earlier["history"]
 
     def so_far() -> dict[str, Any]:

@@ -159,7 +159,7 @@ class Painter:
         return (inside * self._column(layout.size_px) + 0.5).clamp_(0, 1)
 
     def _cropped(self, rng: np.random.Generator, layout: Layout, unit_xy: Tensor) -> Tensor:
-        """1 inside a smaller box. Such a target, like a part of a mural, has no outline in a view."""
+        """1 inside a smaller box. Like a part of a mural, it has no outline in a view."""
         count = len(layout.owner)
         is_cropped = (
             rng.random(count) < self.views.cropped * (layout.size_px / 100).clip(max=1)
