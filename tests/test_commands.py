@@ -6,6 +6,7 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import pytest
 from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, free_port, ground, save_visit
@@ -36,6 +37,13 @@ def test_a_target_just_added_is_aligned_and_a_bad_file_costs_one_line(empty, pho
     assert (absent["verdict"], failed["verdict"]) == ("absent", "error")
     assert "c.jpg is not a picture" in failed["reason"]
     assert found.keys() | {"reason"} == absent.keys()
+
+
+def test_most_stops_at_so_many_copies(empty):
+    twice = np.hstack([read_rgb(ASTRONAUT)] * 2)
+    Image.fromarray(twice).save(empty.root / "twice.png")
+    arguments = ["twice.png", "--reference", ASTRONAUT]
+    assert [len(empty.align(*arguments, *more)) for more in ([], ["--most", 1])] == [2, 1]
 
 
 def test_names_stay_text_and_equal_names_stay_apart(empty, photos):

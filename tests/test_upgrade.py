@@ -52,9 +52,13 @@ def test_upgrading_keeps_what_the_user_added_and_is_done_once(old):
 
 
 @pytest.mark.ops
-def test_dvc_names_the_upgrade_and_the_flow_makes_it_by_itself(old, tmp_path):
+def test_dvc_names_the_upgrade_and_the_flow_makes_it_by_itself(old, params):
     shutil.rmtree(old.root / "data")
-    old.set("profile", "smoke")
+    # The sample's own backbone is a stand-in that no hub holds.
+    old.set("backbone_folder", None)
+    old.set("profiles.smoke.homonav.steps", 120)
+    for section in ("keypoints_stage1", "pairs"):
+        old.set(f"profiles.smoke.{section}.backbone", params.pairs.backbone)
     assert "Run `planemark upgrade`" in old.dvc("repro", status=255).stderr
     printed = old.planemark("run").stderr
     assert "Brought params.yaml, dvc.yaml up to date" in printed
