@@ -5,7 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline_core.geometry import plane as geometry
+from pipeline_core.geometry.bend import Bend
 from pipeline_core.geometry.plane import box_corners, project
+from pipeline_core.geometry.warp import Warp
+from pipeline_core.media.pyramid import Pyramid
 
 SQUARE = box_corners(0, 0, 100, 100)
 
@@ -29,3 +32,17 @@ def test_resizing_follows_opencv_pixel_centres():
 def test_overlap_is_intersection_over_union():
     assert geometry.overlap(SQUARE, SQUARE + np.array([50, 0])) == pytest.approx(1 / 3)
     assert geometry.overlap(SQUARE, SQUARE + 200) == 0
+
+
+def test_a_bent_warp_is_undone_and_a_view_follows_it():
+    controls = np.random.default_rng(0).normal(0, 6, (5, 6, 2))
+    plane = geometry.homography_between(SQUARE, SQUARE * 1.5 + [[30, 20], [9, 40], [0, 0], [20, 9]])
+    warp, points_xy = (
+        Warp(plane, Bend(SQUARE[::2], controls)),
+        np.mgrid[:99:7, :99:7].reshape(2, -1).T,
+    )
+    assert np.abs(warp.to_photo(points_xy) - project(plane, points_xy)).max() > 5
+    assert warp.to_target(warp.to_photo(points_xy)) == pytest.approx(points_xy, abs=1e-3)
+    own_places = Pyramid(np.float32(np.dstack(np.meshgrid(range(220), range(220)))))
+    view = own_places.view_through(warp, geometry.stretch(1 / 7, 1 / 7), (700, 700))
+    assert view[*(7 * points_xy.T[::-1])] == pytest.approx(warp.to_photo(points_xy), abs=0.15)

@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from pipeline_core.engine.measurement import Measurement
 from pipeline_core.engine.proposal import Pose, is_same_object
+from pipeline_core.errors import PlanemarkError
 from pipeline_core.geometry.plane import Array, extent, project, resizing, shift, stretch
 from pipeline_core.media.images import scaled_wh
 from pipeline_core.media.pyramid import Pyramid
@@ -83,7 +85,17 @@ class Alignment:
     @property
     def regions(self) -> dict[str, Array]:
         """Each named region of the target, as a polygon in the photo."""
-        return {name: project(self.homography, xy) for name, xy in self.pose.target.regions.items()}
+        return {name: self.to_photo(xy) for name, xy in self.pose.target.regions.items()}
+
+    def to_photo(self, points: ArrayLike) -> Array:
+        """(N, 2) pixels of the reference picture, as those of the photo. It follows a bend."""
+        target_from_reference = np.linalg.inv(self.pose.target.reference_from_target)
+        return self.pose.warp.to_photo(project(target_from_reference, _checked(points)))
+
+    def to_reference(self, points: ArrayLike) -> Array:
+        """The inverse of `to_photo`."""
+        target_xy = self.pose.warp.to_target(_checked(points))
+        return project(self.pose.target.reference_from_target, target_xy)
 
     def rectified(self, scale: float = 1.0) -> Image.Image:
         """The target seen from the front, at `scale` times its canonical size."""
@@ -91,8 +103,11 @@ class Alignment:
 
     def rectified_pixels(self, scale: float = 1.0) -> Array:
         wh = scaled_wh(self.pose.target.wh, scale)
-        photo_from_view = self.pose.photo_from_target @ resizing(wh, self.pose.target.wh)
-        return self.photo.view(photo_from_view, wh, cv2.BORDER_CONSTANT)
+        return self.view(resizing(wh, self.pose.target.wh), wh)
+
+    def view(self, target_from_view: Array, wh: tuple[int, int]) -> Array:
+        """Any part of the target's own frame, as the photo shows it. Black beyond the photo."""
+        return self.photo.view_through(self.pose.warp, target_from_view, wh, cv2.BORDER_CONSTANT)
 
     def crop(self, region: str) -> Image.Image:
         """The box round a named region, seen from the front, with all the detail of the photo."""
@@ -101,8 +116,7 @@ class Alignment:
         scale = max(1.0, extent(self.corners) / extent(target.corners_xy))
         wh = scaled_wh(np.ptp(target_xy, axis=0) + 1 / scale, scale)
         target_from_crop = shift(*target_xy.min(axis=0)) @ stretch(1 / scale, 1 / scale)
-        photo_from_crop = self.pose.photo_from_target @ target_from_crop
-        return Image.fromarray(self.photo.view(photo_from_crop, wh, cv2.BORDER_CONSTANT))
+        return Image.fromarray(self.view(target_from_crop, wh))
 
     def missing_paint(self) -> Image.Image | None:
         """For a shape, the rectified picture with the missing paint in red."""
@@ -134,6 +148,13 @@ class Alignment:
             "paint_left": self.paint_left and round(self.paint_left, 3),
             "contrast": self.contrast and round(self.contrast, 3),
         } | {key: value for key, value in optional.items() if value}
+
+
+def _checked(points: ArrayLike) -> Array:
+    points_xy = np.asarray(points, float)
+    if points_xy.ndim != 2 or points_xy.shape[1] != 2:
+        raise PlanemarkError(f"The points have the shape {points_xy.shape}. Give (N, 2): x and y.")
+    return points_xy
 
 
 def without_overlaps(alignments: Iterable[Alignment]) -> list[Alignment]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeline_core.geometry.bend import Bend
 from pipeline_core.geometry.plane import Array, homography_between, project
 
 
@@ -12,7 +13,10 @@ from pipeline_core.geometry.plane import Array, homography_between, project
 class Warp:
     """From the pixels of a target's own frame to those of a photo, and back."""
 
+    # The best plane.
     photo_from_target: Array
+    # In the target's frame, so it comes first.
+    bend: Bend | None = None
 
     @classmethod
     def between(cls, target_xy: Array, photo_xy: Array) -> "Warp":
@@ -20,7 +24,10 @@ class Warp:
         return cls(homography_between(target_xy, photo_xy))
 
     def to_photo(self, target_xy: ArrayLike) -> Array:
+        if self.bend:
+            target_xy = np.add(target_xy, self.bend.shifts(target_xy))
         return project(self.photo_from_target, target_xy)
 
     def to_target(self, photo_xy: ArrayLike) -> Array:
-        return project(np.linalg.inv(self.photo_from_target), photo_xy)
+        on_plane_xy = project(np.linalg.inv(self.photo_from_target), photo_xy)
+        return self.bend.undone(on_plane_xy) if self.bend else on_plane_xy

@@ -5,8 +5,10 @@ import time
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from pipeline_core.geometry.plane import Array, box_corners, extent, project, resizing
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import (
     PictureSource,
     read_reduced,
@@ -18,6 +20,8 @@ from pipeline_core.media.images import (
 
 # The search and the refiner seldom need more, and a larger photo costs mostly its decoding.
 ENOUGH_MEGAPIXELS = 1.5
+# A bent view is mapped exactly at every so many pixels, and so many rows at a time.
+LATTICE_PX, BAND_PX = 8, 512
 
 
 class Pyramid:
@@ -48,19 +52,48 @@ class Pyramid:
     def view(
         self, picture_from_view: Array, wh: tuple[int, int], border: int = cv2.BORDER_REPLICATE
     ) -> Array:
+        level, level_from_picture = self._level_for(picture_from_view, wh)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        matrix = level_from_picture @ picture_from_view
+        return cv2.warpPerspective(level, matrix, wh, flags=flags, borderMode=border)
+
+    def view_through(
+        self,
+        warp: Warp,
+        target_from_view: Array,
+        wh: tuple[int, int],
+        border: int = cv2.BORDER_REPLICATE,
+    ) -> Array:
+        """A view of a target's frame, with the warp's bend taken out."""
+        picture_from_view = warp.photo_from_target @ target_from_view
+        if warp.bend is None:
+            return self.view(picture_from_view, wh, border)
+        level, level_from_picture = self._level_for(picture_from_view, wh)
+        to_level, bands = Warp(level_from_picture @ warp.photo_from_target, warp.bend), []
+        for top in range(0, wh[1], BAND_PX):
+            height = min(BAND_PX, wh[1] - top)
+            # With a node to spare on each side, since `resize` does not extrapolate.
+            x, y = (
+                (np.arange(-1, side // LATTICE_PX + 2) + 0.5) * LATTICE_PX - 0.5
+                for side in (wh[0], height)
+            )
+            view_xy = np.dstack(np.meshgrid(x, y + top))
+            nodes_xy = to_level.to_photo(project(target_from_view, view_xy.reshape(-1, 2)))
+            lattice = nodes_xy.reshape(view_xy.shape).astype(np.float32)
+            dense = cv2.resize(lattice, None, fx=LATTICE_PX, fy=LATTICE_PX)
+            level_xy = dense[LATTICE_PX:, LATTICE_PX:][:height, : wh[0]]
+            bands.append(cv2.remap(level, level_xy, np.empty(0), cv2.INTER_LINEAR, None, border))
+        return np.concatenate(bands)
+
+    def _level_for(self, picture_from_view: Array, wh: tuple[int, int]) -> tuple[Array, Array]:
+        """The level that a view is cut from, and `level_from_picture`."""
         frame_xy = box_corners(-0.5, -0.5, wh[0] - 0.5, wh[1] - 0.5)
         step_px = extent(project(picture_from_view, frame_xy)) / extent(frame_xy)
         halvings = 0
         # Bilinear sampling starts to alias at about one and a half pixels a step.
         while 2 << halvings <= 1.1 * step_px and min(self.wh) >> halvings >= 4:
             halvings += 1
-        return cv2.warpPerspective(
-            self._level(halvings),
-            resizing((1 << halvings,) * 2, (1, 1)) @ picture_from_view,
-            wh,
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=border,
-        )
+        return self._level(halvings), resizing((1 << halvings,) * 2, (1, 1))
 
     def _level(self, halvings: int) -> Array:
         if halvings in self._levels:
