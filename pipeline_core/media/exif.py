@@ -1,5 +1,7 @@
-"""Where and when a photo was taken, if it says."""
+"""Where, when and with what lens a photo was taken, if it says."""
 
+import math
+import struct
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -7,6 +9,10 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
+
+FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
+# By the code of FocalPlaneResolutionUnit.
+UNITS_MM = {2: 25.4, 3: 10, 4: 1}
 
 
 class Taken(NamedTuple):
@@ -31,6 +37,26 @@ def taken(path: Path) -> Taken:
         if abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude or longitude):
             return Taken(time, latitude, longitude)
     return Taken(time)
+
+
+def focal_length_px(image: Image.Image) -> float | None:
+    """It holds for a photo that was scaled since, but not for one that was cropped."""
+    focal_px = 0.0
+    # Asking a PNG without EXIF for it would decode its pixels.
+    if "exif" in image.info or image.format == "TIFF":
+        with suppress(
+            KeyError, ValueError, TypeError, ZeroDivisionError, SyntaxError, struct.error
+        ):
+            tags = image.getexif().get_ifd(IFD.Exif)
+            if equivalent_mm := tags.get(Base.FocalLengthIn35mmFilm):
+                focal_px = float(equivalent_mm) / FULL_FRAME_DIAGONAL_MM * math.hypot(*image.size)
+            else:
+                unit_mm = UNITS_MM[tags.get(Base.FocalPlaneResolutionUnit, 2)]
+                per_mm = float(tags[Base.FocalPlaneXResolution]) / unit_mm
+                side = max(tags.get(Base.ExifImageWidth, 0), tags.get(Base.ExifImageHeight, 0))
+                scale = max(image.size) / side if side else 1
+                focal_px = float(tags[Base.FocalLength]) * per_mm * scale
+    return focal_px if 0 < focal_px < math.inf else None
 
 
 def _degrees(parts: Any, hemisphere: Any) -> float:

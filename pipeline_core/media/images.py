@@ -5,14 +5,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
 from pipeline_core.errors import ImageError
 from pipeline_core.files import files_under
 from pipeline_core.geometry.plane import Array
+from pipeline_core.media.deep import eight_bits
+from pipeline_core.media.exif import focal_length_px
 
 MAX_MEGAPIXELS = 200
 HEIF_SUFFIXES = {".heic", ".heif"}
@@ -25,6 +28,15 @@ PICTURE_SUFFIXES = HEIF_SUFFIXES | {
 Image.MAX_IMAGE_PIXELS = None
 
 PictureSource = str | Path | io.BytesIO | Array | Image.Image
+
+
+class Decoded(NamedTuple):
+    rgb: Array
+    # How often it was halved, which a JPEG can be as it is decoded.
+    halvings: int = 0
+    # Its own values, if they have more than 8 bits: uint16 or float32, grey or RGB.
+    deep: Array | None = None
+    focal_px: float | None = None
 
 
 def is_picture(path: Path) -> bool:
@@ -45,25 +57,30 @@ def read_rgb(source: PictureSource) -> Array:
     return _opaque(read_pixels(source))
 
 
-def read_reduced(path: str | Path, least_megapixels: float) -> tuple[Array, int]:
-    """The same, and how often it was halved, which a JPEG can be as it is decoded."""
-    with _opened(path) as image:
-        (width, height), halvings = image.size, 0
+def read_photo(source: PictureSource, least_megapixels: float) -> Decoded:
+    """The same, with what else it holds. A large file may come halved."""
+    if isinstance(source, np.ndarray):
+        pixels, deep = _from_array(source)
+        return Decoded(_opaque(pixels), deep=deep)
+    with _opened(source) as image:
+        (width, height), halvings, focal_px = image.size, 0, focal_length_px(image)
         # Only whole halvings, whose pixels lie alike whichever way the picture is then turned.
         while (
             halvings < 3 and not (width | height) & 1 and width * height >= 4e6 * least_megapixels
         ):
             width, height, halvings = width // 2, height // 2, halvings + 1
-        is_reduced = halvings and image.draft(None, (width, height))
-        return _opaque(_decode(image)), halvings if is_reduced else 0
+        is_file = isinstance(source, str | Path)
+        is_reduced = is_file and halvings and image.draft(None, (width, height))
+        pixels, deep = _decode(image)
+        return Decoded(_opaque(pixels), halvings if is_reduced else 0, deep, focal_px)
 
 
 def read_pixels(source: PictureSource) -> Array:
     """Upright 8-bit sRGB, with a fourth channel if the picture has transparency."""
     if isinstance(source, np.ndarray):
-        return _checked_array(source)
+        return _from_array(source)[0]
     with _opened(source) as image:
-        return _decode(image)
+        return _decode(image)[0]
 
 
 def _opaque(pixels: Array) -> Array:
@@ -98,27 +115,51 @@ def _enable_heif(name: str) -> None:
     register_heif_opener()
 
 
-def _checked_array(pixels: Array) -> Array:
-    if pixels.dtype != np.uint8 or pixels.shape[2:] not in [(), (3,), (4,)] or pixels.ndim < 2:
+def _from_array(pixels: Array) -> tuple[Array, Array | None]:
+    """Its 8-bit pixels, and its deep ones."""
+    is_deep = pixels.dtype != np.uint8
+    channels = [(), (3,)] if is_deep else [(), (3,), (4,)]
+    if pixels.dtype.kind not in "uif" or pixels.shape[2:] not in channels or pixels.ndim < 2:
         raise ImageError(
             f"The array is {pixels.dtype} {pixels.shape}. Give uint8 RGB of shape (H, W, 3)."
         )
     if pixels.size == 0:
         raise ImageError("The array is empty. Give uint8 RGB of shape (H, W, 3).")
-    return np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels)
+    deep = _warpable(pixels) if is_deep else None
+    pixels = pixels if deep is None else eight_bits(deep)
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels), deep
 
 
-def _decode(image: Image.Image) -> Array:
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):
-        # Pillow would clip deep grey at 255. Cameras often store 12 bits in 16.
-        deep = np.asarray(image, np.float32)
-        white = next((top for top in (1, 255, 4095, 65535) if deep.max() <= top), deep.max())
-        image = Image.fromarray((deep.clip(0) * (255 / white)).round().astype(np.uint8))
+def _warpable(deep: Array) -> Array:
+    fits = deep.dtype.kind in "ui" and deep.min() >= 0 and deep.max() < 2**16
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(deep, np.uint16 if fits else np.float32)
+
+
+def _deep_colours(image: Image.Image) -> Array | None:
+    """Upright, if the file has 16-bit RGB, of which Pillow reads only the high bytes."""
+    if not isinstance(image, ImageFile.ImageFile) or image.mode != "RGB" or not image.fp:
+        return None
+    if not any(";16" in str(tile.args) and image.format != "BMP" for tile in image.tile):
+        return None
+    image.fp.seek(0)
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
+    bgr = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), flags)
+    return None if bgr is None else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+
+
+def _decode(image: Image.Image) -> tuple[Array, Array | None]:
+    """Its 8-bit pixels, and its deep ones."""
+    profile = image.info.get("icc_profile")
+    if (deep := _deep_colours(image)) is None:
+        ImageOps.exif_transpose(image, in_place=True)
+        deep = _warpable(np.asarray(image)) if image.mode.startswith(("I", "F")) else None
+    if deep is not None:
+        image = Image.fromarray(eight_bits(deep))
     mode = "RGBA" if image.has_transparency_data else "RGB"
-    if (profile := image.info.get("icc_profile")) and image.mode in ("RGB", "RGBA", "CMYK"):
+    if profile and image.mode in ("RGB", "RGBA", "CMYK"):
         image = _in_srgb(image, profile, mode)
-    return np.asarray(image if image.mode == mode else image.convert(mode))
+    return np.asarray(image if image.mode == mode else image.convert(mode)), deep
 
 
 def _in_srgb(image: Image.Image, profile: bytes, mode: str) -> Image.Image:
@@ -141,10 +182,10 @@ def over(rgba: Array, ground: Array | int) -> Array:
 
 
 def encode(pixels: Array, format: str = "PNG") -> bytes:
-    if format == "PNG":  # OpenCV writes it several times faster.
+    if format in ("PNG", "TIFF"):  # OpenCV writes them several times faster, and at any depth.
         order = cv2.COLOR_RGBA2BGRA if pixels.shape[-1] == 4 else cv2.COLOR_RGB2BGR
         stored = cv2.cvtColor(pixels, order) if pixels.ndim == 3 else pixels
-        return cv2.imencode(".png", stored)[1].tobytes()
+        return cv2.imencode(f".{format.lower()}", stored)[1].tobytes()
     stream = io.BytesIO()
     Image.fromarray(pixels).save(stream, format, quality=90)
     return stream.getvalue()

@@ -11,7 +11,7 @@ from pipeline_core.geometry.plane import Array, box_corners, extent, project, re
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import (
     PictureSource,
-    read_reduced,
+    read_photo,
     read_rgb,
     resize,
     shrink_to,
@@ -32,18 +32,23 @@ class Pyramid:
         self.wh = pixels.shape[1] << halvings, pixels.shape[0] << halvings
         # Spent on decoding that file after all.
         self.late_seconds = 0.0
+        # As `Decoded` has them.
+        self.deep: Array | None = None
+        self.focal_px: float | None = None
         self._levels, self._first, self._file = {halvings: pixels}, pixels, whole_file
 
     @classmethod
     def open(cls, source: PictureSource) -> "Pyramid":
-        if not isinstance(source, str | Path):
-            return cls(read_rgb(source))
-        pixels, halvings = read_reduced(source, ENOUGH_MEGAPIXELS)
-        return cls(pixels, halvings, Path(source).read_bytes() if halvings else b"")
+        read = read_photo(source, ENOUGH_MEGAPIXELS)
+        photo = cls(
+            read.rgb, read.halvings, Path(str(source)).read_bytes() if read.halvings else b""
+        )
+        photo.deep, photo.focal_px = read.deep, read.focal_px
+        return photo
 
     @property
     def pixels(self) -> Array:
-        return self._level(0)
+        return self.level(0)
 
     def shrunk(self, longest_side: int) -> Array:
         is_enough = max(size_wh(self._first)) >= longest_side
@@ -93,14 +98,14 @@ class Pyramid:
         # Bilinear sampling starts to alias at about one and a half pixels a step.
         while 2 << halvings <= 1.1 * step_px and min(self.wh) >> halvings >= 4:
             halvings += 1
-        return self._level(halvings), resizing((1 << halvings,) * 2, (1, 1))
+        return self.level(halvings), resizing((1 << halvings,) * 2, (1, 1))
 
-    def _level(self, halvings: int) -> Array:
+    def level(self, halvings: int) -> Array:
         if halvings in self._levels:
             return self._levels[halvings]
         if halvings:
             width, height = (side >> halvings for side in self.wh)
-            level = resize(self._level(halvings - 1)[: 2 * height, : 2 * width], (width, height))
+            level = resize(self.level(halvings - 1)[: 2 * height, : 2 * width], (width, height))
         else:
             started = time.perf_counter()
             level = read_rgb(io.BytesIO(self._file))

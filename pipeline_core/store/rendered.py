@@ -55,7 +55,7 @@ def _jobs(project: Project) -> list[tuple[str, Source, int]]:
 
 
 def _pictures(target: Target) -> Mapping[str, Array]:
-    return {part: np.frombuffer(target.png(part), np.uint8) for part in PARTS}
+    return {part: np.frombuffer(target.encoded(part), np.uint8) for part in PARTS}
 
 
 def _picture(project: Project, cache: Cache, key: str, part: str) -> bytes:

@@ -14,21 +14,21 @@ from pipeline_core.geometry.plane import (
     UNIT_CORNERS,
     Array,
     box_corners,
-    edge_lengths,
     homography_between,
     is_front_view,
     project,
 )
 from pipeline_core.media.images import encode, grey, over, read_pixels, scaled_wh, size_wh
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.targets.target import PARTS, Kind, Target, corners_of, unit_from_sprite
+from pipeline_core.targets.target import PARTS, Kind, Target, corners_of, front_wh, unit_from_sprite
 
 # Part of every cached target's name. Raise it when targets would come out otherwise.
-VERSION = 1
+VERSION = 2
 LONGEST_SIDE = 768
 SVG_SIDE = 1200
 SPRITE_SIDE = 384
 LEAST_SIDE = 16
+MOST_JPEG_SIDE = 65500
 # Each holds its whole picture in memory.
 AT_ONCE = 4
 # A two-tone picture with more outlines than this (print, a QR code) has texture to match.
@@ -185,22 +185,22 @@ def _shape(source: Source, ink: Array, longest_side: int) -> Target:
     alpha = _sprite(pyramid, edges_xy, wh)
     sprite = np.dstack([np.full_like(alpha, 255)] * 3 + [alpha])
     image = np.dstack([mask] * 3)
-    return _target(source, "shape", reference_from_target, image, mask, sprite)
+    return _target(source, "shape", reference_from_target, (image, mask, sprite))
 
 
 def _photo(source: Source, rgba: Array, corners_xy: Array, longest_side: int) -> Target:
-    top, right, bottom, left = edge_lengths(corners_xy)
-    width, height = (top + bottom) / 2 + 1, (left + right) / 2 + 1
-    if source.size_mm:
-        height = width * source.size_mm[1] / source.size_mm[0]
-    wh = scaled_wh((width, height), min(1, longest_side / max(width, height)))
+    own_wh = front_wh(corners_xy, source.size_mm)
+    # A strip may be longer than the longest side.
+    scale = min(1, max(longest_side / max(own_wh), LEAST_SIDE / min(own_wh)))
+    wh, full_wh = scaled_wh(own_wh, scale), scaled_wh(own_wh, 1)
     if min(wh) < LEAST_SIDE:
         raise TargetError(
             f"{source.path}: the target is only {wh[0]}x{wh[1]} pixels. "
             f"Give a picture or box of at least {LEAST_SIDE} a side."
         )
     reference_from_target = homography_between(corners_of("photo", wh), corners_xy)
-    colours, opacity = Pyramid(over(rgba, 255)), Pyramid(np.ascontiguousarray(rgba[..., 3]))
+    colours = Pyramid(over(rgba, _ground_for(rgba)))
+    opacity = Pyramid(np.ascontiguousarray(rgba[..., 3]))
     image = colours.view(reference_from_target, wh)
     if np.ptp(grey(image)) < 8:
         raise TargetError(f"{source.path}: the target is blank. Give a picture with detail in it.")
@@ -208,14 +208,32 @@ def _photo(source: Source, rgba: Array, corners_xy: Array, longest_side: int) ->
     sprite = np.dstack(
         [_sprite(colours, corners_xy, wh, cv2.BORDER_REPLICATE), _sprite(opacity, corners_xy, wh)]
     )
-    return _target(source, "photo", reference_from_target, image, mask, sprite)
+    details = b""
+    if full_wh != wh and max(full_wh) <= MOST_JPEG_SIDE:
+        # Only the box is kept, so a bundle gives away nothing else of the picture or its EXIF.
+        reference_from_full = homography_between(corners_of("photo", full_wh), corners_xy)
+        details = encode(colours.view(reference_from_full, full_wh), "JPEG")
+    return _target(source, "photo", reference_from_target, (image, mask, sprite), details)
 
 
-def _target(source: Source, kind: Kind, reference_from_target: Array, *pictures: Array) -> Target:
-    png = dict(zip(PARTS, map(encode, pictures), strict=True)).__getitem__
-    wh, regions = size_wh(pictures[0]), source.polygons
+def _ground_for(rgba: Array) -> int:
+    """White, unless its ink would vanish on that."""
+    sample = rgba[:: 1 + len(rgba) // 256, :: 1 + rgba.shape[1] // 256]
+    ink = sample[sample[..., 3] > 127][:, :3]
+    return 0 if len(ink) and np.mean(ink.min(axis=1) > 200) > 0.5 else 255
+
+
+def _target(
+    source: Source,
+    kind: Kind,
+    reference_from_target: Array,
+    pictures: tuple[Array, Array, Array],
+    details: bytes = b"",
+) -> Target:
+    encoded = dict(zip(PARTS, [*map(encode, pictures), details], strict=True)).__getitem__
+    frame = size_wh(pictures[0]), reference_from_target
     return Target(
-        source.name, source.identity, kind, wh, reference_from_target, source.size_mm, png, regions
+        source.name, source.identity, kind, *frame, source.size_mm, encoded, source.polygons
     )
 
 

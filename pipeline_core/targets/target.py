@@ -15,10 +15,11 @@ from pipeline_core.geometry.plane import (
     UNIT_CORNERS,
     Array,
     box_corners,
+    edge_lengths,
     homography_between,
     project,
 )
-from pipeline_core.media.images import decode
+from pipeline_core.media.images import decode, scaled_wh
 
 Kind = Literal["photo", "shape"]
 FORMAT = 1
@@ -32,7 +33,9 @@ SHAPE_FOCUS = 0.48
 # Shapes are also sought in the frame stretched this much in height, as a dashcam flattens them.
 DASHCAM_STRETCH = 2.5
 
-PARTS = ("references", "masks", "sprites")
+# `DETAILS` is empty unless the reference is larger than the target's own frame.
+DETAILS = "details"
+PARTS = {"references": ".png", "masks": ".png", "sprites": ".png", DETAILS: ".jpg"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +52,12 @@ class Target:
     reference_from_target: Array
     size_mm: tuple[float, float] | None
     # Gives each of `PARTS`.
-    png: Callable[[str], bytes]
+    encoded: Callable[[str], bytes]
     # Polygons in the pixels of the reference picture.
     regions: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, entry: Mapping[str, Any], png: Callable[[str], bytes]) -> "Target":
+    def of(cls, entry: Mapping[str, Any], encoded: Callable[[str], bytes]) -> "Target":
         return cls(
             entry["name"],
             entry["identity"],
@@ -62,7 +65,7 @@ class Target:
             tuple(entry["wh"]),
             np.array(entry["reference_from_target"]),
             entry["size_mm"] and tuple(entry["size_mm"]),
-            png,
+            encoded,
             {name: np.array(xy) for name, xy in entry.get("regions", {}).items()},
         )
 
@@ -92,7 +95,33 @@ class Target:
     @property
     def sprite(self) -> Array:
         """RGBA: the box and its surroundings, from which views are synthesised."""
-        return decode(self.png("sprites"))
+        return decode(self.encoded("sprites"))
+
+    @property
+    def details(self) -> Array:
+        """`image` at `full_wh`, or as it is if no more was kept."""
+        return self.image if self.details_wh == self.wh else decode(self.encoded(DETAILS))
+
+    @cached_property
+    def details_wh(self) -> tuple[int, int]:
+        return self.full_wh if self.full_wh != self.wh and self.encoded(DETAILS) else self.wh
+
+    @cached_property
+    def full_wh(self) -> tuple[int, int]:
+        """Its size at the resolution of the reference picture."""
+        if self.kind == "shape":
+            return self.wh
+        return scaled_wh(
+            front_wh(project(self.reference_from_target, self.corners_xy), self.size_mm), 1
+        )
+
+    def from_size(self, wh: tuple[int, int]) -> Array:
+        """To its own frame from a front view of that size. Their corners map to each other."""
+        return homography_between(corners_of(self.kind, wh), self.corners_xy)
+
+    @cached_property
+    def is_opaque(self) -> bool:
+        return bool(self.mask.min() > 250)
 
     @property
     def aspect(self) -> float:
@@ -119,7 +148,14 @@ class Target:
 
 @lru_cache(maxsize=32)
 def _decoded(target: Target, part: str) -> Array:
-    return decode(target.png(part))
+    return decode(target.encoded(part))
+
+
+def front_wh(corners_xy: Array, size_mm: tuple[float, float] | None) -> tuple[float, float]:
+    """The pixels that a photo target with these corners takes when it is seen from the front."""
+    top, right, bottom, left = edge_lengths(corners_xy)
+    width, height = (top + bottom) / 2 + 1, (left + right) / 2 + 1
+    return width, width * size_mm[1] / size_mm[0] if size_mm else height
 
 
 def corners_of(kind: Kind, wh: tuple[int, int]) -> Array:
@@ -150,15 +186,20 @@ def of_kind(targets: Sequence[Target], kind: Kind) -> list[Target]:
 
 def save_targets(targets: Sequence[Target], folder: Path) -> None:
     for target, part in product(targets, PARTS):
-        (folder / part).mkdir(parents=True, exist_ok=True)
-        (folder / part / f"{target.name}.png").write_bytes(target.png(part))
+        if content := target.encoded(part):
+            (folder / part).mkdir(parents=True, exist_ok=True)
+            (folder / part / f"{target.name}{PARTS[part]}").write_bytes(content)
     entries = [target.entry for target in targets]
     write_json(folder / "targets.json", {"format": FORMAT, "targets": entries})
 
 
 def load_targets(folder: Path) -> list[Target]:
     def pictures(name: str) -> dict[str, bytes]:
-        return {part: (folder / part / f"{name}.png").read_bytes() for part in PARTS}
+        paths = {part: folder / part / f"{name}{suffix}" for part, suffix in PARTS.items()}
+        return {
+            part: path.read_bytes() if part != DETAILS or path.exists() else b""
+            for part, path in paths.items()
+        }
 
     index = read_json(folder / "targets.json")
     try:

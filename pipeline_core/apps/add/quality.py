@@ -7,8 +7,9 @@ import numpy as np
 
 from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.symmetry import symmetries
+from pipeline_core.engine.texture.parts import Part
 from pipeline_core.engine.texture.patches import Patches
-from pipeline_core.engine.texture.refine import JUDGED_LEVEL, LEVELS, TextureRefiner
+from pipeline_core.engine.texture.refine import FIRST, TextureRefiner
 from pipeline_core.geometry.plane import extent
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.pyramid import Pyramid
@@ -31,8 +32,8 @@ def weaknesses(target: Target, look_alikes: Sequence[Target]) -> list[str]:
         )
     if target.kind == "shape":
         return found
-    size_px, count = LEVELS[JUDGED_LEVEL]
-    patches = Patches.of(target, size_px, count)
+    size_px, count = FIRST
+    patches = Patches.of(Part(target), size_px, count)
     corners = np.linalg.eigvalsh(patches.firmness)[:, 0] > FIRM_CORNER
     if corners.sum() < LEAST_TEXTURE * count * (target.mask > 127).mean():
         found.append("little texture: include more of its surroundings, if they are in its plane")
@@ -53,10 +54,9 @@ def weaknesses(target: Target, look_alikes: Sequence[Target]) -> list[str]:
 
 def _repeats(patches: Patches) -> bool:
     """Whether the middle of the picture is found again somewhere else in it."""
-    height, width = patches.image.shape
+    image = patches.softened(0).evened
+    height, width = image.shape
     y, x = height // 3, width // 3
-    matches = cv2.matchTemplate(
-        patches.image, patches.image[y : 2 * y, x : 2 * x], cv2.TM_CCOEFF_NORMED
-    )
+    matches = cv2.matchTemplate(image, image[y : 2 * y, x : 2 * x], cv2.TM_CCOEFF_NORMED)
     matches[max(0, y - 4) : y + 5, max(0, x - 4) : x + 5] = 0
     return bool(matches.max() > REPEAT_CORRELATION)

@@ -1,0 +1,61 @@
+"""When a plane leaves misfits that neighbours share, a smooth bend takes them up."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from pipeline_core.engine.texture.parts import Part
+from pipeline_core.engine.texture.steps import TOLERANCE_PX, Step, weights_of
+from pipeline_core.geometry.bend import Bend, fit_bend
+from pipeline_core.geometry.plane import Array, project
+from pipeline_core.geometry.warp import Warp
+
+# A shared misfit is worth a bend from so many pixels of the photo, and of the level.
+LEAST_PX, LEAST_LEVEL_PX = 0.5, 0.15
+# The spline's cells a side grow in these steps, while each has so many patches.
+CELLS, PATCHES_IN_CELL = (2, 4, 8, 14), 3
+LEAST_PATCHES = 24
+
+
+def shows_a_bend(step: Step) -> bool:
+    least = max(LEAST_LEVEL_PX, LEAST_PX / step.scale)
+    return step.tracks.matched.sum() >= LEAST_PATCHES and step.shared_misfit > least
+
+
+def with_bend(step: Step, part: Part) -> Step:
+    """The plainest bend that leaves no shared misfit, on the plane that is then the best."""
+    tracks, plane = step.tracks, step.pose.photo_from_target
+    patches, matched = tracks.patches, tracks.matched
+    target_xy, level_px = patches.target_xy, np.diag(patches.target_from_level)[:2]
+    photo_xy = tracks.pose.warp.to_photo(project(patches.target_from_level, tracks.moved_xy))
+    shifts_xy = project(np.linalg.inv(plane), photo_xy) - target_xy
+    box_xy, bent, bend = part.corners_xy[::2], step, tracks.pose.warp.bend
+    proportions = np.ptp(box_xy, axis=0) / np.sqrt(np.prod(np.ptp(box_xy, axis=0)))
+    fewest = np.sqrt(np.prod(np.subtract(bend.controls.shape[:2], 3))) / 1.5 if bend else 0
+    sizes = [cells for cells in CELLS if cells**2 * PATCHES_IN_CELL <= matched.sum()] or CELLS[:1]
+    for cells in [cells for cells in sizes if cells >= fewest] or sizes[-1:]:
+        columns, rows = np.ceil(cells * proportions**0.75).astype(int) + 3
+        given = target_xy[matched], shifts_xy[matched], weights_of(tracks)
+        misfit_xy = bent.misfit_xy[matched] * level_px
+        bend = fit_bend(box_xy, (columns, rows), *given, misfit_xy, TOLERANCE_PX * level_px.mean())
+        bent = replace(step, misfit_xy=(shifts_xy - bend.shifts(target_xy)) / level_px)
+        if not shows_a_bend(bent):
+            break
+    assert bend is not None
+    warp = _on_best_plane(Warp(plane, bend), target_xy[bent.agrees])
+    pose = replace(step.pose, warp=warp) if warp else None
+    return replace(bent, pose=pose) if pose and pose.is_plausible else step
+
+
+def _on_best_plane(warp: Warp, target_xy: Array) -> Warp | None:
+    """The same map, with as much of it in the plane as a fit at these points gives."""
+    assert warp.bend is not None
+    if len(target_xy) < LEAST_PATCHES // 2:
+        return None
+    plane, _ = cv2.findHomography(target_xy, warp.to_photo(target_xy))
+    if plane is None:
+        return None
+    return Warp(
+        plane, Bend.like(warp.bend, lambda xy: Warp(plane).to_target(warp.to_photo(xy)) - xy)
+    )
