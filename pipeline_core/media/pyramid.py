@@ -87,7 +87,8 @@ class Pyramid:
             lattice = nodes_xy.reshape(view_xy.shape).astype(np.float32)
             dense = cv2.resize(lattice, None, fx=LATTICE_PX, fy=LATTICE_PX)
             level_xy = dense[LATTICE_PX:, LATTICE_PX:][:height, : wh[0]]
-            bands.append(cv2.remap(level, level_xy, np.empty(0), cv2.INTER_LINEAR, None, border))
+            band = cv2.remap(level, level_xy, None, cv2.INTER_LINEAR, None, border)  # type: ignore[call-overload]
+            bands.append(band)
         return np.concatenate(bands)
 
     def _level_for(self, picture_from_view: Array, wh: tuple[int, int]) -> tuple[Array, Array]:
