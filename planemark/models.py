@@ -19,16 +19,19 @@ if TYPE_CHECKING:
 
 
 def open_aligner(
-    model: str | None, reference: Path | None, box: str | None, threads: int | None
+    model: str | None,
+    reference: Path | None,
+    box: str | None,
+    threads: int | None,
+    size_mm: str | None = None,
 ) -> Aligner:
     if model and reference:
         raise ProjectError("Give --model or --reference, not both.")
-    if box and not reference:
-        raise ProjectError("--box goes with --reference.")
+    if (box or size_mm) and not reference:
+        raise ProjectError(f"{'--box' if box else '--size-mm'} goes with --reference.")
     if reference:
-        return Aligner.from_reference(
-            reference, validate(Notes, {"box": box}, reference).box, threads
-        )
+        notes = validate(Notes, {"box": box, "size_mm": size_mm}, reference)
+        return Aligner.from_reference(reference, notes.box, threads, notes.size_mm)
     if model:
         return _named(model, [], threads)
     project = Project.here(" Or give --model DIR or --reference FILE.")

@@ -23,9 +23,17 @@ def align(
     model: Model = None,
     reference: Reference = None,
     box: Box = None,
+    size_mm: Annotated[str | None, Option(metavar="WxH", help="The reference's real size.")] = None,
+    camera: Annotated[
+        Path | None, Option(metavar="FILE", help="OpenCV's calibration, for the camera's pose.")
+    ] = None,
     as_json: Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     out: Annotated[Path | None, Option(help="Write pictures, a CSV and a page here.")] = None,
+    scale: Annotated[
+        float | None, Option(help="Rectify at this multiple of the reference's size.")
+    ] = None,
+    dpi: Annotated[float | None, Option(help="Rectify at this resolution. Needs size_mm.")] = None,
     most: Annotated[
         int | None, Option(min=1, metavar="N", help="Stop once so many have aligned.")
     ] = None,
@@ -42,21 +50,31 @@ def align(
         raise BadParameter("Give --json or --csv, not both.")
     if (gpx or clock_offset) and not out:
         raise BadParameter("--gpx and --clock-offset are for the survey. Give --out too.")
+    is_sized = scale is not None or dpi is not None
+    if is_sized and (not out or None not in (scale, dpi)):
+        raise BadParameter("Give --scale or --dpi, not both, and --out too.")
     if not abs(clock_offset) < MOST_CLOCK_OFFSET:
         raise BadParameter("--clock-offset is in seconds, and less than a century.")
     from pipeline_core.apps.batch.batch import align_files, photos_in
+    from pipeline_core.apps.batch.gallery import RectifiedSize
     from pipeline_core.apps.listing import Listing
     from pipeline_core.apps.survey.places import Trip
+    from pipeline_core.media.camera_files import read_camera
     from pipeline_core.media.gps import GpsTrack
     from planemark.models import open_aligner
 
     photos = photos_in(paths, out)
     trip = Trip(GpsTrack.read(gpx) if gpx else None, clock_offset)
-    aligner = open_aligner(model, reference, box, threads)
+    calibration = read_camera(camera) if camera else None
+    aligner = open_aligner(model, reference, box, threads, size_mm)
+    if camera and not any(target.size_mm for target in aligner.targets):
+        raise BadParameter("--camera needs a target with a size. Give one with --size-mm.")
+    # Before any photo is read.
+    for target in aligner.targets if is_sized else []:
+        target.size_at(1 if scale is None else scale, dpi)
+    size = RectifiedSize(scale, dpi)
     listing = Listing(sys.stdout, "json" if as_json else "csv" if as_csv else "text")
-    if not align_files(
-        aligner, photos, listing, out, read_ahead=threads != 1, trip=trip, most=most
-    ):
+    if not align_files(aligner, photos, listing, out, threads != 1, trip, most, size, calibration):
         raise Exit(1)
 
 

@@ -44,6 +44,16 @@ stages:
       - ${core}/synthesis
     outs: [models/judge]
 
+  verdict:
+    cmd: python -P -m tasks.pretraining verdict
+    params: [seed, verdict]
+    deps:
+      - data/materials
+      - ${core}/engine/texture
+      - ${core}/learn/verdict
+      - ${core}/synthesis
+    outs: [models/verdict]
+
   ship:
     cmd: python -P -m tasks.pretraining ship
     params: [seed, calibration, ../params.yaml: [synthesize, profiles.quick.synthesize]]
@@ -52,6 +62,7 @@ stages:
       - models/encoder
       - models/fitter
       - models/judge
+      - models/verdict
       - ${core}/engine
       - ${core}/evaluate/odds.py
       - ${core}/learn/shipping.py

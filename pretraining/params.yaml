@@ -72,3 +72,6 @@ judge:
 calibration:
   targets: 24
   scenes: 144
+
+verdict:
+  pictures: 1000

@@ -76,6 +76,19 @@ def judge(project: Project, params: PretrainingParams, record: "Record") -> None
     record.attach(project.models / "judge", "judge")
 
 
+def verdict(project: Project, params: PretrainingParams, record: "Record") -> None:
+    from pipeline_core.learn.pretrain import MATERIALS
+    from pipeline_core.learn.verdict.training import fit_verdict
+    from pipeline_core.synthesis.materials import Materials
+
+    model, figures = fit_verdict(Materials.read(project.root / MATERIALS), params)
+    with whole_folder(project.models / "verdict") as folder:
+        model.write(folder)
+    say(f"On pictures that were held out: {figures}")
+    record.log(figures)
+    record.attach(project.models / "verdict", "verdict")
+
+
 def ship(project: Project, params: PretrainingParams, record: "Record") -> None:
     from pipeline_core.learn import shipping
     from pipeline_core.learn.pretrain import MATERIALS
@@ -89,6 +102,9 @@ def ship(project: Project, params: PretrainingParams, record: "Record") -> None:
     record.attach(project.models / "shipped", "shipped")
 
 
+STEPS = {"collect": collect, "judge": judge, "verdict": verdict, "ship": ship}
+
+
 def main(stage: str) -> None:
     prepare_for_training()
     end_with_starters()
@@ -98,7 +114,7 @@ def main(stage: str) -> None:
     params = load_pretraining_params(project.params)
     with History(project, params.name).run(stage, {"stage": stage}) as record:
         record.set_params(params.model_dump(mode="json"))
-        if step := {"collect": collect, "judge": judge, "ship": ship}.get(stage):
+        if step := STEPS.get(stage):
             step(project, params, record)
         else:
             train(stage, project, params, record)

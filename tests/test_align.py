@@ -7,12 +7,12 @@ from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, ground, pasted, proposal_at
 
 from pipeline_core.apps.add.quality import weaknesses
+from pipeline_core.engine.locate.features import Features
 from pipeline_core.engine.locate.votes import Votes
 from pipeline_core.engine.reasons import why_absent, why_little_matches
 from pipeline_core.engine.symmetry import symmetries
 from pipeline_core.engine.texture.refine import TextureRefiner
 from pipeline_core.evaluate.calibration import error_scale
-from pipeline_core.evaluate.features import Features
 from pipeline_core.geometry.plane import UNIT_CORNERS, box_corners, homography_between, project
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.render import Source, render_target

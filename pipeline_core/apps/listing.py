@@ -12,6 +12,7 @@ from typing import Any, Literal, TextIO
 import numpy as np
 
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.reasons import Reason
 from pipeline_core.files import whole_file
 from pipeline_core.geometry.plane import project
 from pipeline_core.media.geotiff import Window
@@ -19,7 +20,7 @@ from pipeline_core.media.geotiff import Window
 CORNER_COLUMNS = [f"{corner}_{axis}" for corner in ("tl", "tr", "br", "bl") for axis in "xy"]
 MATRIX_COLUMNS = [f"h{row}{column}" for row in "123" for column in "123"]
 COLUMNS = ["photo", "verdict", "target", "error_px", "ms", "reason", "paint_left", "frame"]
-COLUMNS += CORNER_COLUMNS + MATRIX_COLUMNS
+COLUMNS += CORNER_COLUMNS + MATRIX_COLUMNS + ["confidence", "reason_code", "distance_mm"]
 
 Line = dict[str, Any]
 
@@ -42,8 +43,9 @@ class PhotoResult:
         """One for each target found, or one for a photo with none."""
         nothing: Line = {"verdict": "error" if self.is_error else "absent"}
         nothing |= dict.fromkeys(
-            ["target", "corners", "homography", "error_px", "paint_left", "contrast"]
+            ["target", "corners", "homography", "confidence", "error_px", "paint_left", "contrast"]
         )
+        code = self.reason.code if isinstance(self.reason, Reason) else "unreadable"
         found = [alignment.to_json() for alignment in self.alignments]
         if window := self.window:
             found = [_in_the_file(line, window) for line in found]
@@ -53,7 +55,7 @@ class PhotoResult:
         )
         return [
             {"photo": str(self.path), **when, **line, "ms": round(self.ms, 1)}
-            for line in found or [nothing | {"reason": self.reason}]
+            for line in found or [nothing | {"reason": self.reason, "reason_code": code}]
         ]
 
     @property
@@ -70,6 +72,8 @@ def _in_the_file(line: Line, window: Window) -> Line:
     line = line | {key: moved(line[key]) for key in ("corners", "keypoints") if key in line}
     if "regions" in line:
         line["regions"] = {name: moved(xy) for name, xy in line["regions"].items()}
+    if "bend" in line:
+        line["bend"] = line["bend"] | {"photo": moved(line["bend"]["photo"])}
     line["homography"] = (window.file_from_window @ line["homography"]).tolist()
     latitude, longitude = np.round(window.position(np.mean(line["corners"], axis=0)), 7).tolist()
     return line | {"window": window.core, "latitude": latitude, "longitude": longitude}
@@ -103,6 +107,7 @@ def csv_file(path: Path) -> Iterator[Any]:
 def caption(line: Line) -> str:
     found = f" {line['target']}, within {line['error_px']:.1f} px" if line["target"] else ""
     found += "" if line["paint_left"] is None else f", {line['paint_left']:.0%} of its paint left"
+    found += f", {line['camera']['distance_mm']:.0f} mm away" if "camera" in line else ""
     return line["verdict"] + found + (f" ({line['reason']})" if "reason" in line else "")
 
 
@@ -110,9 +115,8 @@ def result_row(line: Line) -> list[Any]:
     numbers = [
         value for key in ("corners", "homography") for row in line[key] or [] for value in row
     ]
-    return table_row(
-        line | dict(zip(CORNER_COLUMNS + MATRIX_COLUMNS, numbers, strict=False)), COLUMNS
-    )
+    spread = dict(zip(CORNER_COLUMNS + MATRIX_COLUMNS, numbers, strict=False))
+    return table_row(line | line.get("camera", {}) | spread, COLUMNS)
 
 
 def table_row(line: Line, columns: Sequence[str]) -> list[Any]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import chain
+from math import inf
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,9 @@ from pipeline_core.engine.locate.catalogue import Catalogue
 from pipeline_core.engine.locate.encoder import Encoder
 from pipeline_core.engine.locate.homonav import HomoNavLocator
 from pipeline_core.engine.locate.search import EncoderLocator
+from pipeline_core.engine.locate.second_try import SecondTry
+from pipeline_core.engine.locate.views import glance_views
+from pipeline_core.engine.mix_ups import mixed_up
 from pipeline_core.engine.proposal import Locator, Proposal, by_place
 from pipeline_core.engine.shape.judge import judge as judge_shape
 from pipeline_core.engine.shape.locator import SpotLocator
@@ -28,7 +32,7 @@ from pipeline_core.store.bundle import read_bundle
 from pipeline_core.store.cache import Cache
 from pipeline_core.store.model import Model, shipped_model
 from pipeline_core.targets.render import Source, render_target
-from pipeline_core.targets.target import Target, of_kind
+from pipeline_core.targets.target import Kind, Target, of_kind
 
 
 class Aligner:
@@ -52,6 +56,7 @@ class Aligner:
         encoder = Encoder(model, threads)
         self.catalogue = Catalogue(self.targets, encoder, cache or Cache())
         self.locator = EncoderLocator(encoder, self.catalogue, targets)
+        self._second_try = SecondTry(self.locator, targets)
         shapes = of_kind(targets, "shape")
         self.spotter = SpotLocator(model, shapes, threads) if shapes else None
         self.homonav = HomoNavLocator.of(model, targets, threads) if model.homonav else None
@@ -69,11 +74,18 @@ class Aligner:
 
     @classmethod
     def from_reference(
-        cls, path: str | Path, box: Sequence[float] | None = None, threads: int | None = None
+        cls,
+        path: str | Path,
+        box: Sequence[float] | None = None,
+        threads: int | None = None,
+        size_mm: tuple[float, float] | None = None,
     ) -> "Aligner":
         """Look for one picture, or for its `box` (x0, y0, x1, y1), with the shipped model."""
         is_drawing = Path(path).suffix.lower() == ".svg"
-        source = Source(Path(path), Path(path).stem, None if is_drawing else "photo", box)
+        if size_mm is not None and not (len(size_mm) == 2 and all(0 < n < inf for n in size_mm)):
+            raise PlanemarkError(f"size_mm is {size_mm}. Give a width and a height above 0.")
+        kind: Kind | None = None if is_drawing else "photo"
+        source = Source(Path(path), Path(path).stem, kind, box, size_mm=size_mm)
         return cls([render_target(source)], threads=threads)
 
     def only(self, targets: Sequence[Target]) -> "Aligner":
@@ -81,6 +93,7 @@ class Aligner:
         narrowed = copy(self)
         narrowed.targets, narrowed._wanted = list(targets), set(targets)
         narrowed.locator = EncoderLocator(self.locator.encoder, self.catalogue, targets)
+        narrowed._second_try = SecondTry(narrowed.locator, targets)
         narrowed.spotter = self.spotter if of_kind(targets, "shape") else None
         return narrowed
 
@@ -90,15 +103,34 @@ class Aligner:
 
     def search(self, photo: Pyramid, most: int | None = None) -> list[Alignment]:
         if most is None:
-            return without_overlaps(self.answers(photo, chain(*self.looks(photo))))
-        if most < 1:
+            found = without_overlaps(self.answers(photo, chain(*self.looks(photo))))
+        elif most < 1:
             raise PlanemarkError(f"most is {most}. Give 1 or more, or None to find everything.")
+        else:
+            found = self._first(photo, most)
+        return found if _count_aligned(found) else self.try_harder(photo, found)
+
+    def try_harder(self, photo: Pyramid, found: list[Alignment]) -> list[Alignment]:
+        """For a photo in which a search has aligned nothing."""
+        for look in self._second_try.propose(photo):
+            found = without_overlaps([*found, *self.answers(photo, look)])
+            if _count_aligned(found):
+                return found
+        if not of_kind(self.targets, "photo"):
+            return found
+        return without_overlaps([*found, *mixed_up(photo, self._glance)])
+
+    def _first(self, photo: Pyramid, most: int) -> list[Alignment]:
         found: list[Alignment] = []
         for answer in chain.from_iterable(self.answers(photo, look) for look in self.looks(photo)):
             found = without_overlaps([*found, answer])
-            if sum(one.verdict == "aligned" for one in found) >= most:
+            if _count_aligned(found) >= most:
                 return found[:most]
         return found
+
+    def _glance(self, photo: Pyramid) -> Iterator[Alignment]:
+        proposals = self.locator.look_at(photo, glance_views(photo.wh), long_shots=False)
+        return self.answers(photo, (one for one in proposals if one.target.kind == "photo"))
 
     def looks(self, photo: Pyramid) -> Iterator[list[Proposal]]:
         """The proposals of each look at the photo. A look is taken only when it is asked for."""
@@ -117,3 +149,7 @@ class Aligner:
     def _with_keypoints(self, answer: Alignment) -> Alignment:
         on_target = self._keypoints.on_target(answer.pose.target) if self._keypoints else None
         return replace(answer, keypoints_on_target=on_target)
+
+
+def _count_aligned(found: Sequence[Alignment]) -> int:
+    return sum(one.verdict == "aligned" for one in found)

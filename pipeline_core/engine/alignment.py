@@ -1,7 +1,8 @@
 """The one result type."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import cv2
@@ -11,9 +12,12 @@ from PIL import Image
 
 from pipeline_core.engine.measurement import Measurement
 from pipeline_core.engine.proposal import Pose, is_same_object
+from pipeline_core.engine.reasons import Reason
 from pipeline_core.errors import PlanemarkError
+from pipeline_core.geometry.camera import CameraPose
 from pipeline_core.geometry.plane import Array, extent, project, resizing, shift, stretch
-from pipeline_core.media.images import scaled_wh
+from pipeline_core.media.camera_files import read_camera
+from pipeline_core.media.images import checked_wh, scaled_wh
 from pipeline_core.media.pyramid import Pyramid
 
 Verdict = Literal["aligned", "uncertain"]
@@ -26,7 +30,9 @@ class Alignment:
 
     measurement: Measurement
     # Why it is uncertain, if it is.
-    reason: str | None
+    reason: Reason | None
+    # That it is this target, in this pose.
+    confidence: float
     error_px: float
     # Ranks the accounts of one object.
     score: float
@@ -47,6 +53,10 @@ class Alignment:
     @property
     def verdict(self) -> Verdict:
         return "uncertain" if self.reason else "aligned"
+
+    @property
+    def reason_code(self) -> str | None:
+        return self.reason.code if self.reason else None
 
     @property
     def agreement(self) -> float:
@@ -97,13 +107,58 @@ class Alignment:
         target_xy = self.pose.warp.to_target(_checked(points))
         return project(self.pose.target.reference_from_target, target_xy)
 
-    def rectified(self, scale: float = 1.0) -> Image.Image:
-        """The target seen from the front, at `scale` times its canonical size."""
-        return Image.fromarray(self.rectified_pixels(scale))
+    def to_mm(self, points: ArrayLike) -> Array:
+        """(N, 2) pixels of the photo, as millimetres right of and below the top-left corner."""
+        target = self.pose.target
+        target_xy = self.pose.warp.to_target(_checked(points))
+        return project(np.linalg.inv(target.target_from_unit), target_xy) * target.known_size_mm()
+
+    def camera_pose(self, calibration: str | Path | None = None) -> CameraPose | None:
+        """By OpenCV's calibration file, or else by EXIF. None if that gives no focal length."""
+        size_mm, camera = self.pose.target.known_size_mm(), self.photo.camera
+        if calibration is not None:
+            camera = read_camera(Path(calibration)).for_size(self.photo.wh)
+        if camera is None:
+            return None
+        # Where it was measured, since a lens's distortion is known only within the frame.
+        unit_xy = self.measurement.unit_xy
+        lattice_xy = _lattice(unit_xy.min(axis=0), unit_xy.max(axis=0), 9)
+        photo_xy = self.pose.warp.to_photo(project(self.pose.target.target_from_unit, lattice_xy))
+        in_frame = ((photo_xy >= 0) & (photo_xy < self.photo.wh)).all(axis=1)
+        in_frame |= in_frame.mean() < 0.3
+        return camera.pose(((lattice_xy - 0.5) * size_mm)[in_frame], photo_xy[in_frame])
+
+    def on_plane(self, photo_from_target: Array) -> "Alignment":
+        """With the same bend."""
+        warp = replace(self.pose.warp, photo_from_target=photo_from_target)
+        return replace(
+            self, measurement=replace(self.measurement, pose=Pose(self.pose.target, warp))
+        )
+
+    def rectified(
+        self, scale: float = 1.0, *, full_size: bool = False, dpi: float | None = None
+    ) -> Image.Image:
+        """The target seen from the front, at `scale` times its canonical size.
+
+        With `full_size` that is the reference's own size, and with `dpi` what `size_mm` gives.
+        """
+        target = self.pose.target
+        if not (full_size or dpi is not None):
+            return Image.fromarray(self.rectified_pixels(scale))
+        return Image.fromarray(self.front_view(target.size_at(scale, dpi)))
 
     def rectified_pixels(self, scale: float = 1.0) -> Array:
-        wh = scaled_wh(self.pose.target.wh, scale)
+        wh = checked_wh(self.pose.target.wh, scale)
         return self.view(resizing(wh, self.pose.target.wh), wh)
+
+    def front_view(self, wh: tuple[int, int], is_deep: bool = False) -> Array:
+        """With `is_deep`, a photo of more than 8 bits keeps its own values."""
+        deep = self.photo.deep if is_deep else None
+        picture, target_from_view = (
+            self.photo if deep is None else Pyramid(deep),
+            self.pose.target.from_size(wh),
+        )
+        return picture.view_through(self.pose.warp, target_from_view, wh, cv2.BORDER_CONSTANT)
 
     def view(self, target_from_view: Array, wh: tuple[int, int]) -> Array:
         """Any part of the target's own frame, as the photo shows it. Black beyond the photo."""
@@ -133,8 +188,12 @@ class Alignment:
         return Image.fromarray(picture)
 
     def to_json(self) -> dict[str, Any]:
+        camera = None if self.reason or not self.pose.target.size_mm else self.camera_pose()
         optional = {
             "reason": self.reason,
+            "reason_code": self.reason_code,
+            "bend": self.pose.warp.bend and self._bend_json(),
+            "camera": camera and camera.to_json(),
             "size_mm": self.pose.target.size_mm,
             "keypoints": None if self.keypoints is None else self.keypoints.round(3).tolist(),
             "regions": {name: xy.round(3).tolist() for name, xy in self.regions.items()},
@@ -144,10 +203,25 @@ class Alignment:
             "target": self.target,
             "corners": self.corners.round(3).tolist(),
             "homography": self.homography.tolist(),
+            "confidence": round(self.confidence, 3),
             "error_px": round(self.error_px, 3),
             "paint_left": self.paint_left and round(self.paint_left, 3),
             "contrast": self.contrast and round(self.contrast, 3),
         } | {key: value for key, value in optional.items() if value}
+
+    def _bend_json(self) -> dict[str, Any]:
+        bend, target = self.pose.warp.bend, self.pose.target
+        assert bend is not None
+        side = 2 * max(bend.controls.shape[:2]) - 1
+        lattice_xy = _lattice(*bend.box_xy.clip(*target.corners_xy[::2]), side)
+        reference_xy = project(target.reference_from_target, lattice_xy)
+        places = {"reference": reference_xy, "photo": self.to_photo(reference_xy)}
+        return {"side": side} | {name: xy.round(2).tolist() for name, xy in places.items()}
+
+
+def _lattice(first_xy: Array, last_xy: Array, side: int) -> Array:
+    """Row by row."""
+    return np.dstack(np.meshgrid(*np.linspace(first_xy, last_xy, side).T)).reshape(-1, 2)
 
 
 def _checked(points: ArrayLike) -> Array:

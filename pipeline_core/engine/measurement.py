@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pipeline_core.engine.proposal import Pose
+from pipeline_core.engine.reasons import Reason
 from pipeline_core.geometry.plane import Array
 
 
@@ -31,7 +32,7 @@ class Measurement:
     # The correlation of its colours with the reference's.
     colour_match: float = 1.0
     # What a rival for its place leaves open.
-    doubt: str | None = None
+    doubt: Reason | None = None
 
     @property
     def agreement(self) -> float:

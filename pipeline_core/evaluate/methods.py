@@ -6,16 +6,16 @@ import cv2
 import numpy as np
 
 from pipeline_core.engine.aligner import Aligner
-from pipeline_core.engine.proposal import Pose
-from pipeline_core.errors import FormatError
-from pipeline_core.evaluate.examples import Example, labelled_examples
-from pipeline_core.evaluate.features import (
+from pipeline_core.engine.locate.features import (
     TOLERANCE_PX,
     FeatureKind,
     Features,
     features_in,
     fit_pose,
 )
+from pipeline_core.engine.proposal import Pose
+from pipeline_core.errors import FormatError
+from pipeline_core.evaluate.examples import Example, labelled_examples
 from pipeline_core.evaluate.keypoints import TemplateAligner
 from pipeline_core.evaluate.locator import passes_alone
 from pipeline_core.evaluate.metrics import Answer, Method, run_methods

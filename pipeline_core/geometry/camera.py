@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from pipeline_core.errors import ImageError
 from pipeline_core.geometry.plane import Array, from_affine, resizing
 
 
@@ -23,12 +24,15 @@ class Camera:
         x, y = np.subtract(wh, 1) / 2
         return cls(from_affine(np.array([[focal_px, 0, x], [0, focal_px, y]])))
 
-    def for_size(self, wh: tuple[int, int]) -> "Camera | None":
-        """None for other proportions: a crop or a turn would have moved its centre."""
+    def for_size(self, wh: tuple[int, int]) -> "Camera":
         if self.wh is None:
             return self
+        # A crop or a turn would have moved its centre.
         if abs(np.log(wh[0] / wh[1] * self.wh[1] / self.wh[0])) > 0.01:
-            return None
+            raise ImageError(
+                f"The photo is {wh[0]}x{wh[1]}, but the camera was calibrated at "
+                f"{self.wh[0]}x{self.wh[1]}. Give a calibration with the photo's proportions."
+            )
         return Camera(resizing(self.wh, wh) @ self.matrix, self.distortion, wh)
 
     def pose(self, points_mm: Array, photo_xy: Array) -> "CameraPose":

@@ -1,6 +1,7 @@
 """Least squares: for a homography near the identity, and for a probability."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pipeline_core.geometry.plane import Array
 
@@ -24,11 +25,15 @@ def mean_deviation(points_xy: Array, covariance: Array) -> float:
     return float(np.sqrt(((moves @ covariance) * moves).sum(axis=(1, 2))).mean())
 
 
+def sigmoid(logits: ArrayLike) -> Array:
+    return 0.5 + 0.5 * np.tanh(np.asarray(logits) / 2)
+
+
 def logistic_weights(evidence: Array, is_true: Array, ridge: float = 0.05) -> Array:
     """For (N, terms) evidence, the weights whose sum is the logit of being true."""
     weights, penalty = np.zeros(evidence.shape[1]), ridge * np.eye(evidence.shape[1])
     for _ in range(25):
-        probability = 0.5 + 0.5 * np.tanh(evidence @ weights / 2)
+        probability = sigmoid(evidence @ weights)
         curvature = (evidence.T * (probability * (1 - probability))) @ evidence + penalty
         slope = evidence.T @ (is_true - probability) - penalty @ weights
         weights += np.linalg.solve(curvature, slope)

@@ -208,6 +208,16 @@ def scaled_wh(wh: tuple[float, float], scale: float) -> tuple[int, int]:
     return max(1, round(wh[0] * scale)), max(1, round(wh[1] * scale))
 
 
+def checked_wh(wh: tuple[float, float], scale: float) -> tuple[int, int]:
+    """For a picture whose size a user has chosen."""
+    if not (scale > 0 and wh[0] * scale * wh[1] * scale <= MAX_MEGAPIXELS * 1e6):
+        raise ImageError(
+            f"A picture of {wh[0] * scale:.0f}x{wh[1] * scale:.0f} cannot be made. "
+            f"Give a scale or dpi above 0 that keeps it within {MAX_MEGAPIXELS} megapixels."
+        )
+    return scaled_wh(wh, scale)
+
+
 def resize(pixels: Array, wh: tuple[int, int]) -> Array:
     shrinking = wh[0] <= pixels.shape[1] and wh[1] <= pixels.shape[0]
     return cv2.resize(pixels, wh, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)

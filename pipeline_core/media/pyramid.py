@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from pipeline_core.geometry.camera import Camera
 from pipeline_core.geometry.plane import Array, box_corners, extent, project, resizing
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import (
@@ -32,9 +33,9 @@ class Pyramid:
         self.wh = pixels.shape[1] << halvings, pixels.shape[0] << halvings
         # Spent on decoding that file after all.
         self.late_seconds = 0.0
-        # As `Decoded` has them.
+        # Its own values, if they have more than 8 bits.
         self.deep: Array | None = None
-        self.focal_px: float | None = None
+        self.camera: Camera | None = None
         self._levels, self._first, self._file = {halvings: pixels}, pixels, whole_file
 
     @classmethod
@@ -43,7 +44,8 @@ class Pyramid:
         photo = cls(
             read.rgb, read.halvings, Path(str(source)).read_bytes() if read.halvings else b""
         )
-        photo.deep, photo.focal_px = read.deep, read.focal_px
+        photo.deep = read.deep
+        photo.camera = Camera.of_focal_length(read.focal_px, photo.wh) if read.focal_px else None
         return photo
 
     @property

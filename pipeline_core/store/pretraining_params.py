@@ -44,6 +44,10 @@ class Judging(Strict):
     frames: Count
 
 
+class VerdictFitting(Strict):
+    pictures: Count
+
+
 class Calibrating(Strict):
     targets: Count
     scenes: Count
@@ -58,6 +62,7 @@ class PretrainingParams(Strict):
     fitter: FitterPretraining
     judge: Judging
     calibration: Calibrating
+    verdict: VerdictFitting
 
 
 def load_pretraining_params(path: Path) -> PretrainingParams:

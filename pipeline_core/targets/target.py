@@ -19,10 +19,11 @@ from pipeline_core.geometry.plane import (
     homography_between,
     project,
 )
-from pipeline_core.media.images import decode, scaled_wh
+from pipeline_core.media.images import checked_wh, decode, scaled_wh
 
 Kind = Literal["photo", "shape"]
 FORMAT = 1
+MM_IN_INCH = 25.4
 # The side of the cells that networks describe, in pixels.
 STRIDE = 8
 # What `Target.sprite` shows beyond the box on each side, as a share of the box.
@@ -114,6 +115,19 @@ class Target:
         return scaled_wh(
             front_wh(project(self.reference_from_target, self.corners_xy), self.size_mm), 1
         )
+
+    def known_size_mm(self) -> tuple[float, float]:
+        if self.size_mm is None:
+            raise TargetError(
+                f"{self.name} has no size_mm. Give it one, as with --size-mm 210x297."
+            )
+        return self.size_mm
+
+    def size_at(self, scale: float = 1.0, dpi: float | None = None) -> tuple[int, int]:
+        """Of a front view at `scale` times the reference's resolution, or times `dpi`."""
+        if dpi is None:
+            return checked_wh(self.full_wh, scale)
+        return checked_wh(self.known_size_mm(), scale * dpi / MM_IN_INCH)
 
     def from_size(self, wh: tuple[int, int]) -> Array:
         """To its own frame from a front view of that size. Their corners map to each other."""

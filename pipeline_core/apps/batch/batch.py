@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from pipeline_core.apps.batch.gallery import PICTURE_FOLDERS, gallery
+from pipeline_core.apps.batch.gallery import PICTURE_FOLDERS, RectifiedSize, gallery
 from pipeline_core.apps.listing import Listing, PhotoResult
 from pipeline_core.apps.survey.places import Trip
 from pipeline_core.console import progress
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.reasons import why_absent
 from pipeline_core.errors import ImageError
+from pipeline_core.geometry.camera import Camera
 from pipeline_core.media.geotiff import is_geotiff, read_windows
 from pipeline_core.media.images import find_pictures
 from pipeline_core.media.pyramid import Pyramid
@@ -48,15 +49,17 @@ def align_files(
     read_ahead: bool,
     trip: Trip,
     most: int | None = None,
+    size: RectifiedSize | None = None,
+    camera: Camera | None = None,
 ) -> bool:
     """Returns whether every file could be read."""
-    all_read, pictures = True, _read(files)
+    all_read, pictures = True, _read(files, camera)
     total = (
         None
         if any(is_video(file) or ".tif" in file.suffix.lower() for file in files)
         else len(files)
     )
-    with gallery(out, trip) if out else nullcontext() as written:
+    with gallery(out, trip, size or RectifiedSize()) if out else nullcontext() as written:
         for result, photo in progress(
             one_ahead(pictures) if read_ahead else pictures, "Aligning", total
         ):
@@ -75,20 +78,26 @@ def align_files(
     return all_read
 
 
-def _read(files: Sequence[Path]) -> Iterator[tuple[PhotoResult, Pyramid | None]]:
+def _read(
+    files: Sequence[Path], camera: Camera | None
+) -> Iterator[tuple[PhotoResult, Pyramid | None]]:
+    def taken(photo: Pyramid) -> Pyramid:
+        photo.camera = camera.for_size(photo.wh) if camera else photo.camera
+        return photo
+
     for path in files:
         try:
             if is_video(path):
                 for frame in read_frames(path, VIDEO_STEP_SECONDS):
                     yield (
                         PhotoResult(path, [], frame=frame.index, seconds=frame.seconds),
-                        Pyramid(frame.pixels),
+                        taken(Pyramid(frame.pixels)),
                     )
             elif is_geotiff(path):
                 for window, pixels in read_windows(path):
                     yield PhotoResult(path, [], window=window), Pyramid(pixels)
             else:
-                yield PhotoResult(path, []), Pyramid.open(path)
+                yield PhotoResult(path, []), taken(Pyramid.open(path))
         except ImageError as error:
             yield PhotoResult(path, [], reason=str(error), is_error=True), None
 

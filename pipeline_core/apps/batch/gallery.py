@@ -18,9 +18,9 @@ from pipeline_core.apps.survey.sketch import sketch
 from pipeline_core.apps.survey.survey import Survey, write_survey
 from pipeline_core.engine.alignment import Alignment
 from pipeline_core.files import claimed_folder, write_bytes
-from pipeline_core.geometry.plane import Array
+from pipeline_core.geometry.plane import Array, extent
 from pipeline_core.media.drawing import BLUE, GREEN, ORANGE, with_outlines
-from pipeline_core.media.images import encode
+from pipeline_core.media.images import encode, scaled_wh
 from pipeline_core.media.pyramid import Pyramid
 
 RECTIFIED, OVERLAYS, REGIONS, MISSING = PICTURE_FOLDERS = (
@@ -33,7 +33,23 @@ TABLE, PAGE = "results.csv", "index.html"
 DOUBT_ORDER = ["error", "uncertain", "absent", "aligned"]
 MISSING_LINK = "missing paint"
 OVERLAY_SIDE = 1280
+NEARLY_FULL_SIZE = 0.7
 UNSAFE_IN_NAME = re.compile(r"[^\w -]")
+
+
+class RectifiedSize(NamedTuple):
+    scale: float | None = None
+    dpi: float | None = None
+
+    def of(self, found: Alignment) -> tuple[int, int]:
+        """Unless it was chosen, the reference's own, or the photo's if that has much less."""
+        target = found.pose.target
+        if self.scale or self.dpi:
+            return target.size_at(self.scale or 1, self.dpi)
+        share = max(extent(found.corners), np.sqrt(np.prod(target.wh))) / np.sqrt(
+            np.prod(target.full_wh)
+        )
+        return scaled_wh(target.full_wh, 1 if share > NEARLY_FULL_SIZE else share)
 
 
 class _Card(NamedTuple):
@@ -45,8 +61,8 @@ class _Card(NamedTuple):
 
 
 class Gallery:
-    def __init__(self, folder: Path, table: Any, trip: Trip) -> None:
-        self._folder, self._table = folder, table
+    def __init__(self, folder: Path, table: Any, trip: Trip, size: RectifiedSize) -> None:
+        self._folder, self._table, self._size = folder, table, size
         self._names: set[str] = set()
         self.cards: list[_Card] = []
         self.survey = Survey(trip)
@@ -83,9 +99,9 @@ class Gallery:
             links[MISSING_LINK] = self._write(f"{MISSING}/{stem}.png", encode(np.array(missing)))
         if found.verdict != "aligned":
             return links
-        links["rectified"] = self._write(
-            f"{RECTIFIED}/{stem}.png", encode(found.rectified_pixels())
-        )
+        pixels = found.front_view(self._size.of(found), is_deep=True)
+        format, suffix = ("TIFF", "tif") if pixels.dtype == np.float32 else ("PNG", "png")
+        links["rectified"] = self._write(f"{RECTIFIED}/{stem}.{suffix}", encode(pixels, format))
         for region in found.regions:
             name = self._unused(f"{stem}/{UNSAFE_IN_NAME.sub('_', region)}")
             links[region] = self._write(
@@ -108,13 +124,13 @@ class Gallery:
 
 
 @contextmanager
-def gallery(folder: Path, trip: Trip) -> Iterator[Gallery]:
+def gallery(folder: Path, trip: Trip, size: RectifiedSize) -> Iterator[Gallery]:
     from pipeline_core.media.pages import write_page
 
     names = [*PICTURE_FOLDERS, TABLE, PAGE, survey.TABLE, survey.MAP]
     with claimed_folder(folder, names), csv_file(folder / TABLE) as table:
         table.writerow(COLUMNS)
-        yield (pictures := Gallery(folder, table, trip))
+        yield (pictures := Gallery(folder, table, trip, size))
     markings = pictures.survey.rows()
     if markings or (folder / survey.TABLE).exists():
         write_survey(markings, folder)

@@ -1,7 +1,7 @@
 """HomoNav's tracking regime: measure where each target was, and search now and then for more."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from pipeline_core.targets.target import of_kind
 
 # One frame in so many gets the search's first look, which finds large targets, and all its looks.
 LOOK_EVERY = {"held": (10, 30), "glimpsed": (2, 6), "lost": (1, 4), "surveying": (1, 1)}
+TRY_HARDER_EVERY = 60
 # A move of under this many error bars is mostly noise, and is followed only slowly.
 NOISE_BARS = 2.0
 NOISE_PX = (0.3, 0.8)
@@ -78,7 +79,11 @@ class Tracker:
                 pose.target is proposal.target and is_same_object(pose, proposal) for pose in held
             )
         )
-        return list(self.aligner.answers(photo, further))
+        found = list(self.aligner.answers(photo, further))
+        is_lost = not held and all(one.reason for one in found)
+        if is_lost and not self._frames % TRY_HARDER_EVERY:
+            return self.aligner.try_harder(photo, found)
+        return found
 
     def _followed(self, photo: Pyramid, track: _Track) -> _Track | None:
         before, target = track.answer, track.answer.pose.target
@@ -108,5 +113,4 @@ def _steadied(answer: Alignment, before_xy: Array) -> Alignment:
     if gain == 1:
         return answer
     warp = Warp.between(answer.pose.target.corners_xy, before_xy + gain * moved_xy)
-    pose = replace(answer.pose, warp=warp)
-    return replace(answer, measurement=replace(answer.measurement, pose=pose))
+    return answer.on_plane(warp.photo_from_target)

@@ -4,8 +4,9 @@ import numpy as np
 
 from pipeline_core.engine.alignment import Alignment
 from pipeline_core.engine.measurement import Measurement
+from pipeline_core.engine.reasons import OUT_OF_VIEW, TOO_SMALL, Reason
 from pipeline_core.engine.shape.evidence import Evidence
-from pipeline_core.engine.texture.judge import OUT_OF_VIEW
+from pipeline_core.geometry.fitting import sigmoid
 from pipeline_core.geometry.plane import Array
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.model import Model
@@ -26,7 +27,7 @@ def judge(measured: Measurement, photo: Pyramid, model: Model) -> Alignment | No
         return None
     reason = None if is_aligned else _reason(Evidence(*measured.paint.evidence))
     error_px = measured.error_px * model.calibration.error_scales["shape"]
-    return Alignment(measured, reason, error_px, right, photo)
+    return Alignment(measured, reason, float(sigmoid(right)), error_px, right, photo)
 
 
 def log_odds(measured: Measurement, model: Model, question: str) -> float:
@@ -38,14 +39,16 @@ def terms(evidence: Array) -> Array:
     return np.append(1, evidence)
 
 
-def _reason(evidence: Evidence) -> str:
+def _reason(evidence: Evidence) -> Reason:
     """Only the words: the verdict is in already."""
     if evidence.share_in_frame < 0.9:
         return OUT_OF_VIEW
     if evidence.paint_left < 0.6:
-        return "it is too worn to be sure of its design or of its ends"
+        return Reason.of("worn", "it is too worn to be sure of its design or of its ends")
     if evidence.lead < 2:
-        return "another design fits it nearly as well"
+        return Reason.of("look_alike", "another design fits it nearly as well")
     if evidence.log_size < np.log(30):
-        return "it is too small: go closer"
-    return "little of its outline is clear: it is faint, hidden, or another marking"
+        return TOO_SMALL
+    return Reason.of(
+        "hidden", "little of its outline is clear: it is faint, hidden, or another marking"
+    )

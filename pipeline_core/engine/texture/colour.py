@@ -20,16 +20,18 @@ LEAST_CHROMA = 8.0
 KEPT_SHARE = 0.9
 
 
-def colour_match(fit: Measurement, photo: Pyramid) -> float:
+def colour_match(fit: Measurement, photo: Pyramid, is_bgr: bool = False) -> float:
     """The correlation of colours round the patches that agree, from -1 to 1."""
     target = fit.pose.target
     near_agreeing = np.zeros((SIDE, SIDE), np.uint8)
     x, y = (fit.unit_xy[fit.agrees] * SIDE).astype(int).T
     near_agreeing[y, x] = 1
+    near_agreeing[SIDE // 2, SIDE // 2] |= not fit.agrees.any()
     compared = cv2.dilate(near_agreeing, np.ones((3, 3))) > 0
     view_wh = (2 * SIDE, 2 * SIDE)
     seen = photo.view(fit.pose.photo_from_target @ resizing(view_wh, target.wh), view_wh)
-    cells = np.stack([_thumbnail(target), resize(seen, (SIDE, SIDE))])[:, compared]
+    seen = resize(seen, (SIDE, SIDE))[..., :: -1 if is_bgr else 1]
+    cells = np.stack([_thumbnail(target), seen])[:, compared]
     # The rim of something gaudy in front of the target would outweigh all the rest.
     oddness = np.linalg.norm(_own_colour(cells[1]) - _own_colour(cells[0]), axis=1)
     ours, theirs = map(

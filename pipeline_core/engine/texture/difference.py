@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from pipeline_core.engine.measurement import Measurement
+from pipeline_core.engine.texture.comparison import within
 from pipeline_core.engine.texture.patches import CONTRAST_GAIN, even_contrast
 from pipeline_core.geometry.plane import Array, extent, resizing
 from pipeline_core.media.images import grey, scaled_wh
@@ -27,13 +28,13 @@ def lead(photo: Pyramid, first: Measurement, second: Measurement) -> float:
     photo_from_frame = first.pose.photo_from_target @ resizing(wh, target.wh)
     seen, is_compared = (
         _evened(grey(photo.view(photo_from_frame, wh))),
-        _inside(photo.wh, photo_from_frame, wh),
+        within(photo.wh, photo_from_frame, wh),
     )
     pictures = []
     for pose in (first.pose, second.pose):
         target_from_frame = np.linalg.inv(pose.photo_from_target) @ photo_from_frame
         levels, opacity = cv2.split(_grey_and_opacity(pose.target).view(target_from_frame, wh))
-        is_compared &= (opacity > 250) & _inside(pose.target.wh, target_from_frame, wh)
+        is_compared &= (opacity > 250) & within(pose.target.wh, target_from_frame, wh)
         pictures.append(_evened(levels))
     difference, middle = pictures[0] - pictures[1], (pictures[0] + pictures[1]) / 2
     is_compared &= cv2.blur(difference * difference, (5, 5)) > LEAST_DIFFERENCE
@@ -49,13 +50,3 @@ def _evened(levels: Array) -> Array:
 @lru_cache(maxsize=64)
 def _grey_and_opacity(target: Target) -> Pyramid:
     return Pyramid(np.dstack([grey(target.image), target.mask]))
-
-
-def _inside(source_wh: tuple[int, int], source_from_frame: Array, wh: tuple[int, int]) -> Array:
-    """Which pixels of the frame lie within the source."""
-    stand_in = np.ones((256, 256), np.uint8)
-    matrix = resizing(source_wh, (256, 256)) @ source_from_frame
-    return (
-        cv2.warpPerspective(stand_in, matrix, wh, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
-        > 0
-    )

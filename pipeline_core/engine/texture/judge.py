@@ -1,47 +1,90 @@
-"""Judge a photo target by how much of the reference agrees with the photo, and where."""
+"""Judge a photo target: the verdict model weighs the evidence, and its largest doubt is told."""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from pipeline_core.engine import reasons
 from pipeline_core.engine.alignment import Alignment
 from pipeline_core.engine.measurement import Measurement
-from pipeline_core.engine.reasons import why_little_matches
-from pipeline_core.geometry.plane import extent
+from pipeline_core.engine.reasons import Reason
+from pipeline_core.engine.texture.colour import colour_match
+from pipeline_core.engine.texture.comparison import CELL_PX, Comparison
+from pipeline_core.engine.texture.evidence import least_error_px, whole_evidence
+from pipeline_core.engine.texture.refine import HOPELESS, TextureFit
+from pipeline_core.engine.texture.strokes import spot_evidence
+from pipeline_core.geometry.fitting import sigmoid
+from pipeline_core.geometry.plane import area, box_corners, shared_area
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.store.model import Model, Thresholds
+from pipeline_core.store.model import Model
 
-# The target is cut into this many regions a side, to see where the agreement lies.
-REGIONS = 4
-LEAST_AGREEMENT_IN_REGION = 0.25
-OUT_OF_VIEW = "too little of it is in view to fix its corners: step back"
+SURE = 0.5
+# With less than this of it seen, a target must fill half of the photo: it is then a close-up.
+LEAST_SHARE_SEEN = 0.25
+CLEARLY_BETTER_COLOURS = 0.3
 
 
-def judge(measured: Measurement, photo: Pyramid, model: Model) -> Alignment | None:
+class Answers(NamedTuple):
+    """The verdict model's, for a whole fit. All but the last are logits."""
+
+    there: float
+    right: float
+    other_panel: float
+    other_colours: float
+    reflowed: float
+    # Of the factor on `least_error_px` with which that holds nine times in ten.
+    log_error: float
+
+
+def judge(fit: Measurement, photo: Pyramid, model: Model) -> Alignment | None:
     """None if the target is not there."""
-    if measured.agreement < model.thresholds.least_agreement_to_report:
+    assert isinstance(fit, TextureFit)
+    if fit.agreement < HOPELESS:
         return None
-    reason = _doubt(measured, photo, model.thresholds) or measured.doubt
-    error_px = measured.error_px * model.calibration.error_scales["photo"]
-    score = measured.agreement + 0.3 * measured.colour_match
-    return Alignment(measured, reason, error_px, score, photo)
+    compared = Comparison.of(fit, photo)
+    answers = Answers(*model.verdict.whole(whole_evidence(compared)))
+    if max(answers.there, answers.right) < 0:
+        return None
+    replaced = model.verdict.spot(spot_evidence(compared))[:, 0]
+    doubts = {
+        "pose": -answers.right,
+        "strokes": replaced.max(initial=-np.inf),
+        "panel": answers.other_panel,
+        "colours": answers.other_colours,
+        "reflowed": answers.reflowed,
+    }
+    confidence = float(np.prod(sigmoid(-np.array(list(doubts.values())))))
+    reason = fit.doubt or (reasons.OUT_OF_VIEW if _is_sliver(fit, photo) else None)
+    if reason:
+        confidence *= SURE
+    elif confidence < SURE:
+        reason = _reason(max(doubts, key=doubts.__getitem__), compared, replaced)
+    error_px = least_error_px(fit) * np.exp(np.clip(answers.log_error, -1, 4))
+    error_px *= model.calibration.error_scales["photo"]
+    score = fit.agreement + 0.3 * fit.colour_match
+    # The steps hold pictures, which an answer need not carry.
+    kept = Measurement(fit.pose, fit.unit_xy, fit.agrees, fit.share_in_frame, fit.error_px)
+    return Alignment(kept, reason, confidence, float(error_px), score, photo)
 
 
-def _doubt(fit: Measurement, photo: Pyramid, thresholds: Thresholds) -> str | None:
-    if fit.agreement < thresholds.least_agreement or fit.agrees.sum() < thresholds.least_patches:
-        count = f"{fit.agrees.sum()} of {len(fit.agrees)}"
-        return f"{why_little_matches(fit.pose, photo)} (only {count} patches match)"
-    if spread(fit) < thresholds.least_spread:
-        return "only one part matches: it is mostly hidden, or a look-alike"
-    if fit.colour_match < thresholds.least_colour_match:
-        return "its pattern matches but its colours do not: it may be another edition"
-    is_sliver = fit.agreement * fit.share_in_frame < thresholds.least_share_of_whole
-    if is_sliver or fit.error_px > thresholds.most_relative_error * extent(fit.pose.corners_xy):
-        return OUT_OF_VIEW
-    return None
+def _is_sliver(fit: TextureFit, photo: Pyramid) -> bool:
+    frame_xy = box_corners(0, 0, *photo.wh)
+    fills_the_photo = shared_area(fit.pose.corners_xy, frame_xy) > area(frame_xy) / 2
+    is_cut = fit.share_in_frame < 0.9 and not fills_the_photo
+    return is_cut and fit.agreement * fit.share_in_frame < LEAST_SHARE_SEEN
 
 
-def spread(fit: Measurement) -> float:
-    """The share of the regions in frame that agree."""
-    region = (fit.unit_xy * REGIONS).astype(int) @ (1, REGIONS)
-    patches = np.bincount(region)
-    agreeing = np.bincount(region, fit.agrees)
-    return float(np.mean(agreeing[patches > 0] >= LEAST_AGREEMENT_IN_REGION * patches[patches > 0]))
+def _reason(doubt: str, compared: Comparison, replaced: np.ndarray) -> Reason:
+    """Only the words: the verdict is in already."""
+    fit, photo = compared.fit, compared.photo
+    if colour_match(fit, photo, is_bgr=True) > fit.colour_match + CLEARLY_BETTER_COLOURS:
+        return reasons.BGR
+    if doubt == "pose":
+        return reasons.why_little_matches(fit.pose, photo)
+    if doubt in ("colours", "reflowed"):
+        return reasons.OTHER_COLOURS if doubt == "colours" else reasons.REFLOWED
+    x, y, width, height = compared.panel
+    level_xy = CELL_PX * np.array([x + width / 2, y + height / 2])
+    if doubt == "strokes":
+        level_xy = compared.spots[replaced.argmax()].centre_xy
+    return reasons.another_edition(fit.pose.target, compared.in_target(level_xy))

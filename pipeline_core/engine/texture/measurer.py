@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from pipeline_core.engine import reasons
 from pipeline_core.engine.measurement import Measurement
 from pipeline_core.engine.proposal import Pose, Proposal
 from pipeline_core.engine.symmetry import mirrorings, most_upright, reflected
 from pipeline_core.engine.texture.colour import colour_match
 from pipeline_core.engine.texture.difference import lead
-from pipeline_core.engine.texture.refine import TextureRefiner
+from pipeline_core.engine.texture.refine import TextureFit, TextureRefiner
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
@@ -46,8 +47,7 @@ class TextureMeasurer:
         return best if is_close else self._unless_mirrored(photo, best)
 
     def _refined(self, photo: Pyramid, starts: Iterable[Proposal]) -> list[Measurement]:
-        fits = filter(None, (self._refiner.refine(photo, start) for start in starts))
-        return [replace(fit, colour_match=colour_match(fit, photo)) for fit in fits]
+        return [fit for start in starts if (fit := refined(self._refiner, photo, start))]
 
     def _unless_mirrored(self, photo: Pyramid, fit: Measurement) -> Measurement:
         """The reflection of a balanced design matches it in part."""
@@ -55,8 +55,13 @@ class TextureMeasurer:
         for flip in flips:
             mirrored = self._refiner.refine(*reflected(photo, fit.pose, flip))
             if mirrored and mirrored.agreement > fit.agreement + 0.02:
-                return replace(fit, doubt="it is a mirror image")
+                return replace(fit, doubt=reasons.MIRRORED)
         return fit
+
+
+def refined(refiner: TextureRefiner, photo: Pyramid, start: Proposal) -> TextureFit | None:
+    fit = refiner.refine(photo, start)
+    return fit and replace(fit, colour_match=colour_match(fit, photo))
 
 
 def _shown(photo: Pyramid, fits: Sequence[Measurement]) -> Measurement:
@@ -72,7 +77,7 @@ def _shown(photo: Pyramid, fits: Sequence[Measurement]) -> Measurement:
             elif ahead < LEAST_LEAD:
                 tied.append(other)
     if names := [fit.pose.target.name for fit in tied if fit.pose.target is not best.pose.target]:
-        return replace(best, doubt=f"it cannot be told from {names[0]}: go closer")
+        return replace(best, doubt=reasons.look_alike(names[0]))
     # Of a symmetric target's true poses, the most upright is given.
     upright = most_upright(best.pose)
     return min([best, *tied], key=lambda fit: fit.pose.distance(upright))

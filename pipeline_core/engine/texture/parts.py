@@ -88,7 +88,7 @@ class Part:
 def _ground(pose: Pose, photo: Pyramid) -> tuple[int, ...]:
     seen = photo.view(pose.photo_from_target @ resizing((32, 32), pose.target.wh), (32, 32))
     opacity = Part(pose.target).opacity(resizing(size_wh(seen), pose.target.wh), size_wh(seen))
-    colour = np.median(seen[opacity <= opacity.min() + 32], axis=0)
+    colour = np.median(seen[opacity <= int(opacity.min()) + 32], axis=0)
     return tuple(((colour // GROUND_STEP + 0.5) * GROUND_STEP).astype(int).tolist())
 
 

@@ -30,7 +30,7 @@ class Tracks:
     contrast: Array
     blur_px: float
     # The photo, cut as `patches.grey` is.
-    seen: Array
+    evened: Array
 
     @cached_property
     def matched(self) -> Array:
@@ -43,8 +43,7 @@ def track(photo: Pyramid, pose: Pose, patches: Patches, reach: int) -> Tracks | 
     in_frame = np.asarray(((photo_xy >= 0) & (photo_xy < photo.wh)).all(axis=1))
     if in_frame.sum() < LEAST_POINTS:
         return None
-    seen = patches.cut(partial(photo.view_through, pose.warp))
-    evened = even_contrast(seen)
+    evened = even_contrast(patches.cut(partial(photo.view_through, pose.warp)))
     rough = roughness(windows(evened, points_xy))[in_frame]
     for blur_px in BLURS_PX:
         own = patches.softened(blur_px)
@@ -57,4 +56,4 @@ def track(photo: Pyramid, pose: Pose, patches: Patches, reach: int) -> Tracks | 
     ab, aa, bb = (np.einsum("ij,ij->i", *pair) for pair in ((a, b), (a, a), (b, b)))
     correlation, contrast = found[:, 0] * ab / np.sqrt(aa * bb + 1), np.sqrt(bb / (aa + 1))
     level_xy = patches.level_xy + (moved_xy - points_xy)
-    return Tracks(patches, pose, in_frame, level_xy, correlation, contrast, blur_px, seen)
+    return Tracks(patches, pose, in_frame, level_xy, correlation, contrast, blur_px, evened)

@@ -1,4 +1,4 @@
-"""Classical feature matching: the peer."""
+"""Classical feature matching: for a second try, and as the peer."""
 
 from dataclasses import dataclass
 from typing import Literal

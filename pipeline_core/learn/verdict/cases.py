@@ -1,0 +1,222 @@
+"""What the refiner measures in made-up photos, with the right verdict on each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+
+from pipeline_core.engine.proposal import Proposal
+from pipeline_core.engine.texture.comparison import Comparison
+from pipeline_core.engine.texture.evidence import least_error_px, whole_evidence
+from pipeline_core.engine.texture.judge import Answers
+from pipeline_core.engine.texture.measurer import refined
+from pipeline_core.engine.texture.refine import HOPELESS, TextureRefiner
+from pipeline_core.engine.texture.strokes import spot_evidence
+from pipeline_core.geometry.bend import Bend
+from pipeline_core.geometry.plane import Array, extent, project, resizing, shift
+from pipeline_core.geometry.warp import Warp
+from pipeline_core.media.images import grey, over, resize, scaled_wh, size_wh
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.store.params import Poses
+from pipeline_core.synthesis import mishaps
+from pipeline_core.synthesis.clutter import clutter
+from pipeline_core.synthesis.editions import Change, editions
+from pipeline_core.synthesis.materials import Materials
+from pipeline_core.synthesis.poses import turn, wild_poses
+from pipeline_core.targets.target import Target, corners_of
+
+CHANGES: dict[Change, float] = {"strokes": 0.62, "panel": 0.16, "colours": 0.08, "reflowed": 0.14}
+VIEWS = ("same", "same", "same", "edition", "edition")
+POSES = Poses(
+    size=(1, 1), least_squash=0.35, keystone=0.25, occlusion=0, dashcam=0, wear=0, no_target=0
+)
+LATTICE = np.mgrid[0:1:9j, 0:1:9j].reshape(2, -1).T
+# As shares of the size: a pose is right below the first, and wrong above the second.
+RIGHT, WRONG = 0.012, 0.025
+# Of its detail.
+MOST_HIDDEN, HIDDEN_TOO_FAR = 0.5, 0.62
+UNKNOWN = np.nan
+
+
+@dataclass(frozen=True)
+class Case:
+    whole: Array
+    truth: Answers
+    spots: Array
+    # Whether each spot lies on strokes that were replaced, if that is known.
+    is_replaced: Array
+    # For the record.
+    kind: str
+
+
+@dataclass(frozen=True)
+class _View:
+    photo: Pyramid
+    # From the photo's pixels to the target's, so that `to_target` leads into the photo.
+    back: Warp
+    hidden_share: float
+    surface: str
+
+
+def cases(materials: Materials, seed: int, index: int) -> list[Case]:
+    """Of one picture: views of it and of another edition, from good guesses and from bad ones."""
+    rng = np.random.default_rng([seed, index, *b"verdict"])
+    change: Change = rng.choice(list(CHANGES), p=list(CHANGES.values())).item()
+    first, second, detail_px = editions(rng, materials, change, int(rng.integers(280, 560)))
+    target, refiner, made = _target(rng, first), TextureRefiner(), []
+    colours = (cv2.GaussianBlur(one[..., :3], (0, 0), detail_px / 30) for one in (first, second))
+    changed = cv2.absdiff(*colours).max(axis=2) > 50
+    is_plain = change == "colours" and changed.mean() < 0.3
+    for kind in VIEWS[: 3 if is_plain or not changed.any() else None]:
+        is_edition = kind == "edition"
+        view = _view(rng, materials, *((second, changed, detail_px) if is_edition else (first,)))
+        for guess in _guesses(rng, target, view, 0 if is_edition else 2):
+            fit = refined(refiner, view.photo, guess) if guess.is_plausible else None
+            if fit and fit.agreement >= HOPELESS:
+                compared = Comparison.of(fit, view.photo)
+                made.append(_case(compared, view, change if is_edition else None, changed))
+    return made
+
+
+def _target(rng: np.random.Generator, rgba: Array) -> Target:
+    """Some are flattened on a plain ground, which no photo of them will show."""
+    mask = rgba[..., 3] if rng.random() < 0.5 else np.full_like(rgba[..., 3], 255)
+    image = over(rgba, int(rng.choice([255, 255, 128, 0])))
+    if rng.random() < 0.3:
+        image = mishaps.photographed(rng, image, 1.2)
+    stored = {"references": image[..., ::-1], "masks": mask}
+    files = {part: cv2.imencode(".bmp", pixels)[1].tobytes() for part, pixels in stored.items()}
+    return Target("", "", "photo", size_wh(rgba), np.eye(3), None, files.__getitem__)
+
+
+def _view(
+    rng: np.random.Generator,
+    materials: Materials,
+    rgba: Array,
+    changed: Array | None = None,
+    detail_px: float = np.inf,
+) -> _View:
+    """An edition's change is left in sight, and large enough to be read."""
+    own_wh, own_px = size_wh(rgba), np.sqrt(rgba.size / 4)
+    least_px = np.clip(13 * own_px / detail_px, 36, 500)
+    size_px = least_px * (620 / least_px) ** rng.random()
+    # Spoilt at about the size at which it is seen, which is much quicker.
+    small = resize(rgba, scaled_wh(own_wh, min(1, max(1.3 * size_px, 160) / own_px)))
+    spared = None if changed is None else resize(np.uint8(255 * changed), size_wh(small)) > 0
+    rgb, covered = _spoilt(rng, materials, np.ascontiguousarray(small[..., :3]), spared)
+    detail = np.abs(cv2.Laplacian(grey(over(small, 128)), cv2.CV_32F)).clip(max=12) + 0.1
+
+    photo_from_unit = wild_poses(
+        rng, np.zeros((1, 2)), np.array([size_px]), np.array([own_wh[0] / own_wh[1]]), POSES
+    )[0]
+    photo_from_target = photo_from_unit @ shift(0.5, 0.5) @ resizing(own_wh, (1, 1))
+    corners_xy = project(photo_from_target, corners_of("photo", own_wh))
+    box_xy = np.array([corners_xy.min(axis=0), corners_xy.max(axis=0)])
+    box_xy += [[-1], [1]] * rng.uniform(0.02, 0.12, (2, 2)) * size_px
+    if changed is None and rng.random() < 0.2:
+        box_xy += [[1], [-1]] * rng.uniform(0, 0.4, (2, 2)) * np.ptp(box_xy, axis=0)
+    wh = scaled_wh(tuple(np.ptp(box_xy, axis=0)), 1)
+    surface = str(rng.choice(["flat", "lens", "bent"], p=[0.62, 0.17, 0.21]))
+    bend = None if surface == "flat" else _bend(rng, surface, wh, size_px)
+    back = Warp(np.linalg.inv(photo_from_target) @ shift(*box_xy[0]), bend)
+
+    to_small = Warp(resizing(own_wh, size_wh(small)) @ back.photo_from_target, bend)
+    warped = partial(Pyramid.view_through, warp=to_small, target_from_view=np.eye(3), wh=wh)
+    alpha = warped(Pyramid(np.maximum(small[..., 3], covered)), border=cv2.BORDER_CONSTANT)
+    ground = resize(clutter(rng, materials.photos, scaled_wh(wh, 0.3), 0.3), wh)
+    share = alpha / np.float32(255)
+    scene = cv2.blendLinear(warped(Pyramid(rgb)), ground, share, 1 - share)
+    most_blur_px = min(0.6 + size_px / 70, detail_px * size_px / own_px / 14)
+    photo = Pyramid(mishaps.photographed(rng, scene, most_blur_px))
+    return _View(photo, back, float(detail[covered > 0].sum() / detail.sum()), surface)
+
+
+def _spoilt(
+    rng: np.random.Generator, materials: Materials, rgb: Array, spared: Array | None
+) -> tuple[Array, Array]:
+    """With the mask of what covers it."""
+    covered, is_same = np.zeros(rgb.shape[:2], np.uint8), spared is None
+    if is_same and rng.random() < 0.12:
+        return mishaps.in_other_light(rng, materials, rgb), covered
+    chances = {mishaps.reprinted: 0.15, mishaps.filled_in: 0.2, mishaps.worn: 0.12}
+    for mishap, chance in (chances | {mishaps.glared: 0.2}).items():
+        if rng.random() < chance * (1 if is_same else 0.3):
+            rgb = mishap(rng, rgb)
+    for _ in range(rng.choice([0, 1, 2, 6], p=[0.5, 0.28, 0.16, 0.06])):
+        hidden, mask = mishaps.cover(rng, materials, rgb)
+        if spared is None or not mask[spared].any():
+            rgb, covered = hidden, covered | mask
+    return rgb, covered
+
+
+def _bend(rng: np.random.Generator, surface: str, wh: tuple[int, int], size_px: float) -> Bend:
+    box_xy, cells = np.array([(0, 0), wh], float), int(rng.choice([1, 2, 3, 5, 8]))
+    controls = rng.normal(0, size_px * rng.uniform(0.004, 0.07) / cells, (cells + 3, cells + 3, 2))
+    if surface == "bent":
+        # A page or a bottle bends along one axis only.
+        return Bend(box_xy, controls[[0] * len(controls)] if rng.random() < 0.3 else controls)
+    radius = np.hypot(*wh) / 2 * rng.uniform(1, 2.5)
+    centre_xy = box_xy.mean(axis=0) + rng.uniform(-0.7, 0.7, 2) * (radius - np.hypot(*wh) / 2)
+    barrel = rng.uniform(-0.03, 0.1) / radius**2
+
+    def shifts(xy: Array) -> Array:
+        return barrel * (xy - centre_xy) * ((xy - centre_xy) ** 2).sum(axis=1, keepdims=True)
+
+    return Bend.like(Bend(box_xy, np.zeros((4, 4, 2))), shifts)
+
+
+def _guesses(rng: np.random.Generator, target: Target, view: _View, bad: int) -> Iterator[Proposal]:
+    """The bad ones are a row or a turn off, or anywhere."""
+    lattice_xy = project(target.target_from_unit, LATTICE)
+    plane = cv2.findHomography(lattice_xy, view.back.to_target(lattice_xy))[0]
+    true_xy = project(plane, target.corners_xy)
+    size_px, centre_xy = extent(true_xy), true_xy.mean(axis=0)
+    rough_xy = true_xy + rng.normal(0, size_px * rng.uniform(0, 0.02), (4, 2))
+    yield Proposal(target, Warp.between(target.corners_xy, rough_xy))
+    for kind in rng.random(bad):
+        if kind < 0.45:
+            side = rng.integers(4)
+            wrong_xy = true_xy + (true_xy[side] - true_xy[side - 1]) * rng.uniform(0.05, 0.4)
+        elif kind < 0.7:
+            wrong_xy = np.roll(true_xy, rng.integers(1, 4), axis=0)
+        else:
+            linear = turn(rng.normal(0, 0.3, 1))[0, :2, :2] * np.exp(rng.normal(-0.2, 0.4, 2))
+            wrong_xy = (true_xy - centre_xy) @ linear + centre_xy + rng.normal(0, size_px / 8, 2)
+        yield Proposal(target, Warp.between(target.corners_xy, wrong_xy))
+
+
+def _case(compared: Comparison, view: _View, change: Change | None, changed: Array) -> Case:
+    fit, target = compared.fit, compared.fit.pose.target
+    lattice_xy = project(target.target_from_unit, LATTICE)
+    true_xy, corners_xy = (view.back.to_target(xy) for xy in (lattice_xy, target.corners_xy))
+    seen = ((true_xy >= 0) & (true_xy < view.photo.wh)).all(axis=1)
+    seen |= not seen.any()
+    errors_px = np.hypot(*(fit.pose.warp.to_photo(lattice_xy) - true_xy).T)
+    corner_px = np.hypot(*(fit.pose.corners_xy - corners_xy).T).mean()
+    # What lies out of frame counts for less. A pixel is forgiven in a small target.
+    error = max(errors_px[seen].mean(), errors_px.mean() / 2) / (extent(corners_xy) + 40)
+    is_near, is_right = error < 2 * WRONG, error < RIGHT and view.hidden_share < MOST_HIDDEN
+    # A wrong pose that agrees in everything is another true pose of a symmetric picture.
+    is_wrong = (error > WRONG and fit.agreement < 0.93) or view.hidden_share > HIDDEN_TOO_FAR
+    is_same = is_right and change is None
+    others = [
+        1 if is_near and change == own else 0 if is_same else UNKNOWN
+        for own in ("panel", "colours", "reflowed")
+    ]
+    truth = Answers(
+        1 if is_near else 0 if is_wrong else UNKNOWN,
+        1 if is_same else 0 if is_wrong else UNKNOWN,
+        *others,
+        np.log(corner_px / least_error_px(fit)) if is_same else UNKNOWN,
+    )
+    is_replaced = np.full(len(compared.spots), 0 if is_same else UNKNOWN)
+    if is_near and change == "strokes":
+        level_px = compared.fit.finest.tracks.patches.target_from_level[0, 0]
+        changed_xy = np.argwhere(changed)[:, ::-1]
+        for number, spot in enumerate(compared.spots):
+            apart_px = np.abs(changed_xy - compared.in_target(spot.centre_xy)).max(axis=1).min()
+            is_replaced[number] = 1 if apart_px < spot.side_px * level_px / 3 else UNKNOWN
+    kind = (change or view.surface) if is_near else "wrong"
+    return Case(whole_evidence(compared), truth, spot_evidence(compared), is_replaced, kind)
