@@ -13,6 +13,7 @@ from pipeline_core.store.cache import key_of
 from pipeline_core.store.params import load_params
 from pipeline_core.store.pretraining_params import PretrainingParams, load_pretraining_params
 from pipeline_core.store.project import Project
+from pipeline_core.store.verdict import write_verdict
 from tasks.environment import prepare_for_training
 from tasks.lifetime import end_with_starters
 
@@ -83,7 +84,7 @@ def verdict(project: Project, params: PretrainingParams, record: "Record") -> No
 
     model, figures = fit_verdict(Materials.read(project.root / MATERIALS), params)
     with whole_folder(project.models / "verdict") as folder:
-        model.write(folder)
+        write_verdict(model, folder)
     say(f"On pictures that were held out: {figures}")
     record.log(figures)
     record.attach(project.models / "verdict", "verdict")

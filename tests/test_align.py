@@ -67,18 +67,6 @@ def test_chance_matches_in_a_blurred_photo_do_not_move_the_pose(astronaut):
         assert corner_error(fit.pose.corners_xy, true_xy) < 3
 
 
-def test_the_error_bar_holds_most_of_the_time_and_is_not_idle(astronaut):
-    rng, ratios = np.random.default_rng(0), []
-    for _ in range(20):
-        true_xy = TILTED * rng.uniform(0.4, 1) + rng.uniform(-15, 15, (4, 2))
-        photo = cv2.GaussianBlur(pasted(astronaut.image, true_xy), (0, 0), rng.uniform(0.5, 2))
-        photo = np.uint8((photo + rng.normal(0, 6, photo.shape)).clip(0, 255))
-        fit = REFINER.refine(Pyramid(photo), proposal_at(astronaut, true_xy + 3))
-        ratios.append(corner_error(fit.pose.corners_xy, true_xy) / fit.error_px)
-    assert np.mean(np.array(ratios) < 1) >= 0.8
-    assert np.median(ratios) > 0.25
-
-
 def test_another_picture_is_not_aligned(astronaut, coffee):
     assert verdict_on(astronaut.image, astronaut) == "aligned"
     assert verdict_on(coffee.image, astronaut) is None

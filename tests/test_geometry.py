@@ -43,6 +43,8 @@ def test_a_bent_warp_is_undone_and_a_view_follows_it():
     )
     assert np.abs(warp.to_photo(points_xy) - project(plane, points_xy)).max() > 5
     assert warp.to_target(warp.to_photo(points_xy)) == pytest.approx(points_xy, abs=1e-3)
-    own_places = Pyramid(np.float32(np.dstack(np.meshgrid(range(220), range(220)))))
-    view = own_places.view_through(warp, geometry.stretch(1 / 7, 1 / 7), (700, 700))
+    own_places = Pyramid(
+        np.float32(np.dstack([*np.meshgrid(range(220), range(220)), np.ones((220, 220))]))
+    )
+    view = own_places.view_through(warp, geometry.stretch(1 / 7, 1 / 7), (700, 700))[..., :2]
     assert view[*(7 * points_xy.T[::-1])] == pytest.approx(warp.to_photo(points_xy), abs=0.15)

@@ -61,9 +61,10 @@ def test_a_huge_picture_is_refused(tmp_path):
         read_rgb(tmp_path / "huge.png")
 
 
-def test_an_array_of_floats_is_refused():
+def test_an_array_of_floats_is_read_and_one_of_another_shape_is_refused():
+    assert np.abs(read_rgb(PICTURE / 255) - PICTURE.astype(int)).max() <= 1
     with pytest.raises(ImageError, match="uint8"):
-        read_rgb(PICTURE / 255)
+        read_rgb(np.zeros((3, 64, 96), np.uint8))
 
 
 def test_folders_give_their_pictures_and_not_their_strays(tmp_path):

@@ -21,7 +21,7 @@ from pipeline_core.media.images import encode
 from pipeline_core.store.model import ENCODER, Calibration, Model, write_model
 from pipeline_core.store.params import Synthesize
 from pipeline_core.store.pretraining_params import PretrainingParams
-from pipeline_core.store.verdict import VerdictModel
+from pipeline_core.store.verdict import read_verdict
 from pipeline_core.synthesis.drawings import drawing
 from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.pictures import picture
@@ -58,7 +58,7 @@ def ship(
     model = Model(
         {ENCODER: export_encoder(network, seen)[0]},
         calibration,
-        verdict=VerdictModel.read(models / "verdict"),
+        verdict=read_verdict(models / "verdict"),
     )
     model = with_shapes(model, models / "judge")
     write_model(replace(with_fitted_odds(model, sets), made_from=made_from), folder)

@@ -1,6 +1,7 @@
 """The small networks that judge a photo target, as the JSON file in which they ship."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,30 +15,30 @@ VERDICT = "verdict.json"
 
 @dataclass(frozen=True, eq=False)
 class Perceptron:
-    """One hidden layer. The last row of each matrix is its bias."""
+    """One hidden layer and one output. Each layer's last row is its bias."""
 
     hidden: Array
     out: Array
+    # (2, terms): evidence beyond what it was fitted on counts as the most that it has seen.
+    limits: Array
 
     def __call__(self, evidence: Array) -> Array:
-        hidden = np.maximum(evidence @ self.hidden[:-1] + self.hidden[-1], 0)
+        hidden = np.maximum(evidence.clip(*self.limits) @ self.hidden[:-1] + self.hidden[-1], 0)
         return hidden @ self.out[:-1] + self.out[-1]
 
 
-@dataclass(frozen=True, eq=False)
-class VerdictModel:
-    # From the evidence on a whole fit, and from that on one spot where it differs.
-    whole: Perceptron
-    spot: Perceptron
+# One for each question.
+VerdictModel = Mapping[str, Perceptron]
 
-    @classmethod
-    def read(cls, folder: Path) -> "VerdictModel":
-        stored = read_json(folder / VERDICT)
-        return cls(*(Perceptron(*map(np.array, stored[name])) for name in ("whole", "spot")))
 
-    def write(self, folder: Path) -> None:
-        stored = {
-            name: [layer.astype(float).round(5).tolist() for layer in (one.hidden, one.out)]
-            for name, one in vars(self).items()
-        }
-        write_bytes(folder / VERDICT, json.dumps(stored, separators=(",", ":")).encode())
+def read_verdict(folder: Path) -> VerdictModel:
+    stored = read_json(folder / VERDICT)
+    return {name: Perceptron(*map(np.array, parts)) for name, parts in stored.items()}
+
+
+def write_verdict(model: VerdictModel, folder: Path) -> None:
+    stored = {
+        name: [part.astype(float).round(5).tolist() for part in vars(one).values()]
+        for name, one in model.items()
+    }
+    write_bytes(folder / VERDICT, json.dumps(stored, separators=(",", ":")).encode())

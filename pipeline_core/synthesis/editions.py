@@ -1,5 +1,6 @@
 """A made-up picture, and another edition of it."""
 
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import cv2
@@ -49,7 +50,7 @@ def page(rng: np.random.Generator, materials: Materials, size_px: int) -> Array:
     title = materials.lettering(rng, f"{word(rng)} {word(rng)}", 1.6 * letter_px)
     _stamp(rgba, title, ink, (margin, margin // 2))
     for y in range(margin + 2 * len(title), height - margin - pitch, pitch):
-        for left, right in zip(edges, edges[1:], strict=False):
+        for left, right in pairwise(edges):
             text = np.roll(line, rng.integers(line.shape[1]), axis=1)
             _stamp(
                 rgba, text[:, : int((right - left) * rng.uniform(0.3, 0.95))], ink, (left + 3, y)

@@ -73,15 +73,22 @@ def glared(rng: np.random.Generator, rgb: Array) -> Array:
 
 def reprinted(rng: np.random.Generator, rgb: Array) -> Array:
     """By another maker, with bolder or lighter strokes that lie a little differently."""
-    (width, height), size_px = size_wh(rgb), np.sqrt(rgb.size / 3)
+    wh, size_px = size_wh(rgb), np.sqrt(rgb.size / 3)
     reach = size_px * rng.uniform(0, 0.007)
-    x, y = (
-        np.float32(axis + reach * blobs(rng, (width, height), size_px / 6))
-        for axis in (np.arange(width)[None], np.arange(height)[:, None])
-    )
-    moved = cv2.remap(rgb, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    moved = _displaced(rgb, *(reach * blobs(rng, wh, size_px / 6) for _ in "xy"))
     bolder = (cv2.erode if rng.random() < 0.5 else cv2.dilate)(moved, np.ones((3, 3)))
     return cv2.addWeighted(moved, (kept := rng.random()), bolder, 1 - kept, 0)
+
+
+def creased(rng: np.random.Generator, rgb: Array) -> Array:
+    """Sharp folds, which no smooth bend follows, with their shading."""
+    wh, size_px = size_wh(rgb), np.sqrt(rgb.size / 3)
+    first, second = (np.abs(blobs(rng, wh, size_px / rng.uniform(3, 10))) for _ in range(2))
+    reach = size_px * rng.uniform(0.002, 0.009)
+    folded = _displaced(rgb, reach * (first - 0.8), reach * (second - 0.8))
+    slope = cv2.Sobel(first + second, cv2.CV_32F, 1, 0)
+    light = 0.9 + np.tanh(slope / (2 * slope.std())) * np.float32(rng.uniform(0.05, 0.3))
+    return cv2.multiply(folded, cv2.merge([light] * 3), dtype=cv2.CV_8U)
 
 
 def in_other_light(rng: np.random.Generator, materials: Materials, rgb: Array) -> Array:
@@ -128,6 +135,12 @@ def photographed(rng: np.random.Generator, rgb: Array, most_blur_px: float) -> A
         rgb = cv2.addWeighted(rgb, 1.8, cv2.GaussianBlur(rgb, (5, 5), 1.2), -0.8, 0)
     _, stored = cv2.imencode(".jpg", rgb, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 96))])
     return np.asarray(cv2.imdecode(stored, cv2.IMREAD_COLOR))
+
+
+def _displaced(rgb: Array, across: Array, down: Array) -> Array:
+    x, y = across + np.arange(rgb.shape[1]), down + np.arange(len(rgb))[:, None]
+    maps = x.astype(np.float32), y.astype(np.float32)
+    return cv2.remap(rgb, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _blended(under: Array, above: Array, share: Array) -> Array:

@@ -15,7 +15,7 @@ from pipeline_core.targets.target import Target, of_kind
 
 # Among more targets than this, only strips get them: those are too thin for the encoder's cells.
 FEW_TARGETS, STRIP_ASPECT = 6, 12
-PHOTO_SIDE, REFERENCE_PIXELS = 900, 1e6
+PHOTO_SIDE, STRIP_PHOTO_SIDE, REFERENCE_PIXELS = 900, 1600, 1e6
 LEAST_INLIERS = 8
 
 
@@ -25,6 +25,7 @@ class SecondTry:
         self._are_few = 0 < len(photos) <= FEW_TARGETS
         strips = [one for one in photos if max(one.aspect, 1 / one.aspect) > STRIP_ASPECT]
         self._targets = photos if self._are_few else strips[:FEW_TARGETS]
+        self._side = STRIP_PHOTO_SIDE if strips else PHOTO_SIDE
 
     def propose(self, photo: Pyramid) -> Iterator[list[Proposal]]:
         if self._targets:
@@ -35,7 +36,7 @@ class SecondTry:
 
     def _by_keypoints(self, photo: Pyramid) -> Iterator[Proposal]:
         """SIFT sees what the anchors are too coarse for: a close-up, a strip, a ruled sheet."""
-        seen, photo_from_image = features_in(photo, PHOTO_SIDE, "sift")
+        seen, photo_from_image = features_in(photo, self._side, "sift")
         for target in self._targets:
             own, target_from_image = _keypoints(target)
             image_xy, own_xy = seen.match(own)

@@ -1,5 +1,7 @@
 """The evidence on a whole fit, for the verdict model to weigh."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -14,29 +16,58 @@ REGIONS = 4
 FLAT_PX = 0.4
 
 
-def whole_evidence(compared: Comparison) -> Array:
+class _Agreement(NamedTuple):
+    """Of one level's patches. Counts and sizes are logarithms."""
+
+    agreement: float
+    count: float
+    among_corners: float
+    exact_corners: float
+    regions_agreeing: float
+    regions_touched: float
+    unevenness: float
+    hull: float
+    among_matched: float
+    showing_other_detail: float
+    correlation: float
+    misfit: float
+    shared_misfit: float
+    blur: float
+
+
+def whole_evidence(compared: Comparison) -> dict[str, Array]:
+    """For each question only what bears on it, so that few cases are enough to fit an answer."""
     fit = compared.fit
     size_px = extent(project(fit.pose.photo_from_target, fit.part.corners_xy))
     scales = edge_lengths(fit.pose.corners_xy) / (fit.pose.target.wh * 2)
-    return np.array(
-        [
-            *_of_step(fit.first),
-            *_of_step(fit.finest),
-            *_of_bend(fit, size_px),
-            *_of_differences(compared),
-            np.log(fit.error_px / size_px + 1e-5),
-            np.log(fit.last.error_in_view_px / size_px + 1e-5),
-            np.log(least_error_px(fit) / size_px),
-            np.log(np.clip(size_px, 16, 1000)),
-            np.log(np.clip(fit.last.scale, 0.25, 4)),
-            np.log(scales.min() / scales.max()),
-            np.abs(np.log(scales[:2] / scales[2:])).max(),
-            fit.share_in_frame / fit.part.share,
-            fit.agreement,
-            fit.colour_match,
+    first = _of_step(fit.first)
+    finest = first if fit.finest is fit.first else _of_step(fit.finest)
+    bend, differences = _of_bend(fit), _of_differences(compared)
+    sizes = [
+        np.log(fit.error_px / size_px + 1e-5),
+        np.log(fit.last.error_in_view_px / size_px + 1e-5),
+        np.log(least_error_px(fit) / size_px),
+        np.log(size_px),
+        fit.share_in_frame,
+    ]
+    tilt = [np.log(scales.min() / scales.max()), np.abs(np.log(scales[:2] / scales[2:])).max()]
+    pose = [*first, *finest, *bend, *differences[:3], *sizes, *tilt, fit.agreement]
+    clarity = [finest.agreement, finest.correlation, finest.misfit]
+    evidence = {
+        "there": pose,
+        "right": pose,
+        "error": [
+            *finest,
+            *bend,
+            *sizes,
+            np.log(fit.last.scale),
+            np.log(fit.last.shared_misfit + 0.05),
         ],
-        float,
-    )
+        "panel": [*differences, *clarity],
+        "colours": [fit.colour_match, *clarity],
+        "reflowed": [*_of_tear(fit), finest.agreement],
+    }
+    return {question: np.array(terms, float) for question, terms in evidence.items()}
 
 
 def least_error_px(fit: TextureFit) -> float:
@@ -46,7 +77,7 @@ def least_error_px(fit: TextureFit) -> float:
     return float(np.linalg.norm([fit.error_px, bent_px, 0.02]))
 
 
-def _of_step(step: Step) -> list[float]:
+def _of_step(step: Step) -> _Agreement:
     tracks, patches = step.tracks, step.tracks.patches
     agrees, seen = step.agrees[tracks.in_frame], tracks.in_frame
     level_xy = np.float32(patches.level_xy[seen])
@@ -60,7 +91,7 @@ def _of_step(step: Step) -> list[float]:
     # An edge agrees by chance far more often than a corner does.
     corners = np.linalg.det(patches.across[seen]) ** 2
     misfit_px = np.hypot(*step.told_xy[seen].T)
-    return [
+    return _Agreement(
         step.agreement,
         np.log1p(agrees.sum()),
         corners @ agrees / corners.sum(),
@@ -75,33 +106,42 @@ def _of_step(step: Step) -> list[float]:
         np.log(np.median(misfit_px[tracks.matched[seen]]) + 0.03),
         np.log(step.shared_misfit + 0.05),
         np.log1p(tracks.blur_px),
-    ]
-
-
-def _of_bend(fit: TextureFit, size_px: float) -> list[float]:
-    """A surface bends everywhere. Print that has moved leaves flat pieces with a tear between."""
-    bend, tracks = fit.pose.warp.bend, fit.finest.tracks
-    if bend is None:
-        return [0, 0, 0, 0, 0, 0]
-    patches, matched = tracks.patches, tracks.matched
-    photo_xy = tracks.pose.warp.to_photo(project(patches.target_from_level, tracks.moved_xy))
-    pairs = patches.level_xy[matched], photo_xy[matched]
-    _, flat = cv2.findHomography(*pairs, cv2.RANSAC, FLAT_PX * fit.finest.scale, maxIters=100)
-    shifts_xy = bend.shifts(patches.target_xy)
-    strains = np.linalg.norm(shifts_xy[:, None] - shifts_xy[patches.neighbours], axis=2) / (
-        np.linalg.norm(patches.target_xy[:, None] - patches.target_xy[patches.neighbours], axis=2)
-        + 1e-6
     )
-    typical, most = np.percentile(strains, [50, 97])
+
+
+def _of_bend(fit: TextureFit) -> list[float]:
+    bend, patches = fit.pose.warp.bend, fit.finest.tracks.patches
+    if bend is None:
+        return [0, 0, 0, 0]
+    shifts_xy = bend.shifts(patches.target_xy)
+    moved, apart = (
+        np.linalg.norm(xy[:, None] - xy[patches.neighbours], axis=2)
+        for xy in (shifts_xy, patches.target_xy)
+    )
     amplitude = np.hypot(*shifts_xy.T).mean() / extent(fit.part.corners_xy)
-    return [
-        1,
-        np.log1p(300 * amplitude),
-        np.log1p(30 * most),
-        np.log((most + 0.002) / (typical + 0.002)),
-        np.log(bend.controls.size / 50),
-        0 if flat is None else flat.mean() * np.log1p(amplitude * size_px / fit.finest.scale),
-    ]
+    strain = np.percentile(moved / (apart + 1e-6), 97)
+    return [1, np.log1p(300 * amplitude), np.log1p(30 * strain), np.log(bend.controls.size / 32)]
+
+
+def _of_tear(fit: TextureFit) -> list[float]:
+    """A surface bends everywhere. Print that has moved leaves two flat pieces, a shift apart."""
+    tracks = fit.finest.tracks
+    patches, matched = tracks.patches, tracks.matched
+    if fit.pose.warp.bend is None:
+        return [0, 0, 0, 0, 0]
+    photo_xy = tracks.pose.warp.to_photo(project(patches.target_from_level, tracks.moved_xy))
+    level_xy, photo_xy = patches.level_xy[matched], photo_xy[matched]
+    plane, _ = cv2.findHomography(photo_xy, level_xy, cv2.USAC_MAGSAC, FLAT_PX, maxIters=300)
+    if plane is None:
+        return [0, 0, 0, 0, 0]
+    shifts_xy = project(plane, photo_xy) - level_xy
+    apart_px = np.hypot(*shifts_xy.T)
+    moved_xy = shifts_xy[apart_px > 4 * FLAT_PX][:: 1 + len(shifts_xy) // 200]
+    flat, moved = np.mean(apart_px < FLAT_PX), np.mean(apart_px > 4 * FLAT_PX)
+    alike = np.linalg.norm(moved_xy[:, None] - moved_xy, axis=2) < 1.5 * FLAT_PX
+    together = alike.sum(axis=1).max(initial=0) / (len(moved_xy) + 5)
+    between = np.mean(apart_px > 1.5 * FLAT_PX) - moved
+    return [flat, between, together, np.sqrt(moved * together), flat * np.sqrt(moved) * together]
 
 
 def _of_differences(compared: Comparison) -> list[float]:

@@ -1,6 +1,6 @@
 """Judge a photo target: the verdict model weighs the evidence, and its largest doubt is told."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -14,26 +14,15 @@ from pipeline_core.engine.texture.evidence import least_error_px, whole_evidence
 from pipeline_core.engine.texture.refine import HOPELESS, TextureFit
 from pipeline_core.engine.texture.strokes import spot_evidence
 from pipeline_core.geometry.fitting import sigmoid
-from pipeline_core.geometry.plane import area, box_corners, shared_area
+from pipeline_core.geometry.plane import Array, area, box_corners, shared_area
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.model import Model
+from pipeline_core.store.verdict import VerdictModel
 
 SURE = 0.5
 # With less than this of it seen, a target must fill half of the photo: it is then a close-up.
 LEAST_SHARE_SEEN = 0.25
 CLEARLY_BETTER_COLOURS = 0.3
-
-
-class Answers(NamedTuple):
-    """The verdict model's, for a whole fit. All but the last are logits."""
-
-    there: float
-    right: float
-    other_panel: float
-    other_colours: float
-    reflowed: float
-    # Of the factor on `least_error_px` with which that holds nine times in ten.
-    log_error: float
 
 
 def judge(fit: Measurement, photo: Pyramid, model: Model) -> Alignment | None:
@@ -42,29 +31,36 @@ def judge(fit: Measurement, photo: Pyramid, model: Model) -> Alignment | None:
     if fit.agreement < HOPELESS:
         return None
     compared = Comparison.of(fit, photo)
-    answers = Answers(*model.verdict.whole(whole_evidence(compared)))
-    if max(answers.there, answers.right) < 0:
+    evidence = whole_evidence(compared)
+    if all(model.verdict[question](evidence[question]) < 0 for question in ("there", "right")):
         return None
-    replaced = model.verdict.spot(spot_evidence(compared))[:, 0]
-    doubts = {
-        "pose": -answers.right,
-        "strokes": replaced.max(initial=-np.inf),
-        "panel": answers.other_panel,
-        "colours": answers.other_colours,
-        "reflowed": answers.reflowed,
-    }
-    confidence = float(np.prod(sigmoid(-np.array(list(doubts.values())))))
+    evidence["strokes"] = spot_evidence(compared)
+    doubts = doubts_of(evidence, model.verdict)
+    confidence = confidence_of(doubts)
     reason = fit.doubt or (reasons.OUT_OF_VIEW if _is_sliver(fit, photo) else None)
     if reason:
         confidence *= SURE
     elif confidence < SURE:
+        replaced = model.verdict["strokes"](evidence["strokes"])
         reason = _reason(max(doubts, key=doubts.__getitem__), compared, replaced)
-    error_px = least_error_px(fit) * np.exp(np.clip(answers.log_error, -1, 4))
+    error_px = least_error_px(fit) * np.exp(model.verdict["error"](evidence["error"]))
     error_px *= model.calibration.error_scales["photo"]
     score = fit.agreement + 0.3 * fit.colour_match
     # The steps hold pictures, which an answer need not carry.
     kept = Measurement(fit.pose, fit.unit_xy, fit.agrees, fit.share_in_frame, fit.error_px)
     return Alignment(kept, reason, confidence, float(error_px), score, photo)
+
+
+def doubts_of(evidence: Mapping[str, Array], model: VerdictModel) -> dict[str, float]:
+    """The logit of each way in which an answer may be wrong."""
+    return {"pose": -float(model["right"](evidence["right"]))} | {
+        question: float(np.max(model[question](evidence[question]), initial=-np.inf))
+        for question in ("strokes", "panel", "colours", "reflowed")
+    }
+
+
+def confidence_of(doubts: Mapping[str, float]) -> float:
+    return float(np.prod(sigmoid([-logit for logit in doubts.values()])))
 
 
 def _is_sliver(fit: TextureFit, photo: Pyramid) -> bool:
@@ -74,10 +70,10 @@ def _is_sliver(fit: TextureFit, photo: Pyramid) -> bool:
     return is_cut and fit.agreement * fit.share_in_frame < LEAST_SHARE_SEEN
 
 
-def _reason(doubt: str, compared: Comparison, replaced: np.ndarray) -> Reason:
+def _reason(doubt: str, compared: Comparison, replaced: Array) -> Reason:
     """Only the words: the verdict is in already."""
     fit, photo = compared.fit, compared.photo
-    if colour_match(fit, photo, is_bgr=True) > fit.colour_match + CLEARLY_BETTER_COLOURS:
+    if colour_match(fit, photo, is_bgr=True) > max(fit.colour_match, 0.4) + CLEARLY_BETTER_COLOURS:
         return reasons.BGR
     if doubt == "pose":
         return reasons.why_little_matches(fit.pose, photo)

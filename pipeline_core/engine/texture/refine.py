@@ -31,7 +31,7 @@ SMALL_STEP, EXACT_ENOUGH_PX, STRONG_BEND = 0.04, 0.1, 0.45
 @dataclass(frozen=True, kw_only=True)
 class TextureFit(Measurement):
     part: Part
-    # The steps at the first level, at the finest whole one that the photo shows, and that gave the pose.
+    # The steps at the first level, at the finest one that is seen clearly, and that gave the pose.
     first: Step
     finest: Step
     last: Step

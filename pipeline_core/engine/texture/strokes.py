@@ -14,7 +14,7 @@ from pipeline_core.engine.texture.patches import WINDOW_XY
 from pipeline_core.geometry.plane import Array, shift, stretch
 
 SIDE, SURROUNDINGS = 32, 1.3
-TERMS = 33
+TERMS = 34
 # In the spot's pixels: how far a stroke may lie from its place and be the same one.
 NEAR, FAR = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
 RIM = np.pad(np.zeros((SIDE - 8,) * 2, bool), 4, constant_values=True).ravel()
@@ -146,5 +146,6 @@ def _context(compared: Comparison, spot: Spot) -> list[float]:
         np.median(step.tracks.correlation[step.agrees]) if step.agrees.any() else 0,
         np.log(np.median(np.hypot(*step.told_xy[step.tracks.matched].T)) + 0.05),
         min(1, to_edge_px / spot.side_px),
-        fit.pose.warp.bend is not None,
+        np.log1p(fit.pose.warp.bend.controls.size / 32) if fit.pose.warp.bend else 0,
+        np.log1p(compared.differs.mean() / (spot.density * (spot.side_px / size_px) ** 2)),
     ]

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,10 +11,9 @@ import numpy as np
 from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.texture.comparison import Comparison
 from pipeline_core.engine.texture.evidence import least_error_px, whole_evidence
-from pipeline_core.engine.texture.judge import Answers
 from pipeline_core.engine.texture.measurer import refined
 from pipeline_core.engine.texture.refine import HOPELESS, TextureRefiner
-from pipeline_core.engine.texture.strokes import spot_evidence
+from pipeline_core.engine.texture.strokes import TERMS, spot_evidence
 from pipeline_core.geometry.bend import Bend
 from pipeline_core.geometry.plane import Array, extent, project, resizing, shift
 from pipeline_core.geometry.warp import Warp
@@ -27,8 +27,9 @@ from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.poses import turn, wild_poses
 from pipeline_core.targets.target import Target, corners_of
 
-CHANGES: dict[Change, float] = {"strokes": 0.62, "panel": 0.16, "colours": 0.08, "reflowed": 0.14}
-VIEWS = ("same", "same", "same", "edition", "edition")
+CHANGES: dict[Change, float] = {"strokes": 0.64, "panel": 0.15, "colours": 0.07, "reflowed": 0.14}
+SURFACES = {"flat": 0.56, "lens": 0.17, "bent": 0.15, "creased": 0.12}
+VIEWS = ("same", "same", "same", "same", "edition", "edition")
 POSES = Poses(
     size=(1, 1), least_squash=0.35, keystone=0.25, occlusion=0, dashcam=0, wear=0, no_target=0
 )
@@ -37,16 +38,14 @@ LATTICE = np.mgrid[0:1:9j, 0:1:9j].reshape(2, -1).T
 RIGHT, WRONG = 0.012, 0.025
 # Of its detail.
 MOST_HIDDEN, HIDDEN_TOO_FAR = 0.5, 0.62
-UNKNOWN = np.nan
+GROUNDS = 48
 
 
 @dataclass(frozen=True)
 class Case:
-    whole: Array
-    truth: Answers
-    spots: Array
-    # Whether each spot lies on strokes that were replaced, if that is known.
-    is_replaced: Array
+    # Both by question. An answer that is neither clearly yes nor clearly no is left out.
+    evidence: dict[str, Array]
+    truth: dict[str, float]
     # For the record.
     kind: str
 
@@ -64,15 +63,15 @@ def cases(materials: Materials, seed: int, index: int) -> list[Case]:
     """Of one picture: views of it and of another edition, from good guesses and from bad ones."""
     rng = np.random.default_rng([seed, index, *b"verdict"])
     change: Change = rng.choice(list(CHANGES), p=list(CHANGES.values())).item()
-    first, second, detail_px = editions(rng, materials, change, int(rng.integers(280, 560)))
+    first, second, detail_px = editions(rng, materials, change, int(rng.integers(260, 500)))
     target, refiner, made = _target(rng, first), TextureRefiner(), []
     colours = (cv2.GaussianBlur(one[..., :3], (0, 0), detail_px / 30) for one in (first, second))
     changed = cv2.absdiff(*colours).max(axis=2) > 50
     is_plain = change == "colours" and changed.mean() < 0.3
-    for kind in VIEWS[: 3 if is_plain or not changed.any() else None]:
+    for kind in VIEWS[: -2 if is_plain or not changed.any() else None]:
         is_edition = kind == "edition"
         view = _view(rng, materials, *((second, changed, detail_px) if is_edition else (first,)))
-        for guess in _guesses(rng, target, view, 0 if is_edition else 2):
+        for guess in _guesses(rng, target, view, int(not is_edition or rng.random() < 0.3)):
             fit = refined(refiner, view.photo, guess) if guess.is_plausible else None
             if fit and fit.agreement >= HOPELESS:
                 compared = Comparison.of(fit, view.photo)
@@ -101,7 +100,7 @@ def _view(
     """An edition's change is left in sight, and large enough to be read."""
     own_wh, own_px = size_wh(rgba), np.sqrt(rgba.size / 4)
     least_px = np.clip(13 * own_px / detail_px, 36, 500)
-    size_px = least_px * (620 / least_px) ** rng.random()
+    size_px = least_px * (540 / least_px) ** rng.random()
     # Spoilt at about the size at which it is seen, which is much quicker.
     small = resize(rgba, scaled_wh(own_wh, min(1, max(1.3 * size_px, 160) / own_px)))
     spared = None if changed is None else resize(np.uint8(255 * changed), size_wh(small)) > 0
@@ -112,25 +111,37 @@ def _view(
         rng, np.zeros((1, 2)), np.array([size_px]), np.array([own_wh[0] / own_wh[1]]), POSES
     )[0]
     photo_from_target = photo_from_unit @ shift(0.5, 0.5) @ resizing(own_wh, (1, 1))
+    # The roll does not matter to the verdict, and an upright view takes fewer pixels.
+    roll = np.arctan2(*photo_from_target[1::-1, 0]) + rng.normal(0, 0.1, 1)
+    photo_from_target = turn(-roll)[0] @ photo_from_target
     corners_xy = project(photo_from_target, corners_of("photo", own_wh))
     box_xy = np.array([corners_xy.min(axis=0), corners_xy.max(axis=0)])
     box_xy += [[-1], [1]] * rng.uniform(0.02, 0.12, (2, 2)) * size_px
     if changed is None and rng.random() < 0.2:
         box_xy += [[1], [-1]] * rng.uniform(0, 0.4, (2, 2)) * np.ptp(box_xy, axis=0)
     wh = scaled_wh(tuple(np.ptp(box_xy, axis=0)), 1)
-    surface = str(rng.choice(["flat", "lens", "bent"], p=[0.62, 0.17, 0.21]))
+    surface = str(rng.choice(list(SURFACES), p=list(SURFACES.values())))
+    # Print that moved on a crumpled page is beyond anyone.
+    surface = "flat" if changed is not None and surface == "creased" else surface
+    if surface == "creased":
+        rgb = mishaps.creased(rng, rgb)
     bend = None if surface == "flat" else _bend(rng, surface, wh, size_px)
     back = Warp(np.linalg.inv(photo_from_target) @ shift(*box_xy[0]), bend)
 
     to_small = Warp(resizing(own_wh, size_wh(small)) @ back.photo_from_target, bend)
     warped = partial(Pyramid.view_through, warp=to_small, target_from_view=np.eye(3), wh=wh)
     alpha = warped(Pyramid(np.maximum(small[..., 3], covered)), border=cv2.BORDER_CONSTANT)
-    ground = resize(clutter(rng, materials.photos, scaled_wh(wh, 0.3), 0.3), wh)
+    ground = resize(_ground(tuple(materials.photos), int(rng.integers(GROUNDS))), wh)
     share = alpha / np.float32(255)
     scene = cv2.blendLinear(warped(Pyramid(rgb)), ground, share, 1 - share)
     most_blur_px = min(0.6 + size_px / 70, detail_px * size_px / own_px / 14)
     photo = Pyramid(mishaps.photographed(rng, scene, most_blur_px))
     return _View(photo, back, float(detail[covered > 0].sum() / detail.sum()), surface)
+
+
+@lru_cache(maxsize=GROUNDS)
+def _ground(photos: tuple[Path, ...], number: int) -> Array:
+    return clutter(np.random.default_rng(number), photos, (200, 200), 0.4)
 
 
 def _spoilt(
@@ -154,7 +165,7 @@ def _spoilt(
 def _bend(rng: np.random.Generator, surface: str, wh: tuple[int, int], size_px: float) -> Bend:
     box_xy, cells = np.array([(0, 0), wh], float), int(rng.choice([1, 2, 3, 5, 8]))
     controls = rng.normal(0, size_px * rng.uniform(0.004, 0.07) / cells, (cells + 3, cells + 3, 2))
-    if surface == "bent":
+    if surface != "lens":
         # A page or a bottle bends along one axis only.
         return Bend(box_xy, controls[[0] * len(controls)] if rng.random() < 0.3 else controls)
     radius = np.hypot(*wh) / 2 * rng.uniform(1, 2.5)
@@ -200,23 +211,33 @@ def _case(compared: Comparison, view: _View, change: Change | None, changed: Arr
     is_near, is_right = error < 2 * WRONG, error < RIGHT and view.hidden_share < MOST_HIDDEN
     # A wrong pose that agrees in everything is another true pose of a symmetric picture.
     is_wrong = (error > WRONG and fit.agreement < 0.93) or view.hidden_share > HIDDEN_TOO_FAR
-    is_same = is_right and change is None
-    others = [
-        1 if is_near and change == own else 0 if is_same else UNKNOWN
-        for own in ("panel", "colours", "reflowed")
-    ]
-    truth = Answers(
-        1 if is_near else 0 if is_wrong else UNKNOWN,
-        1 if is_same else 0 if is_wrong else UNKNOWN,
-        *others,
-        np.log(corner_px / least_error_px(fit)) if is_same else UNKNOWN,
-    )
-    is_replaced = np.full(len(compared.spots), 0 if is_same else UNKNOWN)
-    if is_near and change == "strokes":
-        level_px = compared.fit.finest.tracks.patches.target_from_level[0, 0]
+    evidence, truth = whole_evidence(compared), {}
+    if is_near or is_wrong:
+        truth["there"] = float(is_near)
+    evidence["strokes"] = spot_evidence(compared) if is_near else np.zeros((0, TERMS))
+    if is_wrong:
+        truth["right"] = 0
+    elif is_right and change is None:
+        truth |= {"right": 1, "error": np.log(corner_px / least_error_px(fit))}
+    if is_near and change is None:
+        truth |= dict.fromkeys(CHANGES, 0)
+    elif is_near and change and _shows(change, compared, changed):
+        truth[change] = 1
+    kind = "wrong" if not is_near else f"other_{change}" if change else view.surface
+    return Case(evidence, truth, kind)
+
+
+def _shows(change: Change, compared: Comparison, changed: Array) -> bool:
+    """Whether the evidence for that question has anything of the change in it."""
+    fit = compared.fit
+    if change == "strokes":
+        level_px = fit.finest.tracks.patches.target_from_level[0, 0]
         changed_xy = np.argwhere(changed)[:, ::-1]
-        for number, spot in enumerate(compared.spots):
-            apart_px = np.abs(changed_xy - compared.in_target(spot.centre_xy)).max(axis=1).min()
-            is_replaced[number] = 1 if apart_px < spot.side_px * level_px / 3 else UNKNOWN
-    kind = (change or view.surface) if is_near else "wrong"
-    return Case(whole_evidence(compared), truth, spot_evidence(compared), is_replaced, kind)
+        return any(
+            np.abs(changed_xy - compared.in_target(spot.centre_xy)).max(axis=1).min()
+            < spot.side_px * level_px / 3
+            for spot in compared.spots
+        )
+    return {"panel": True, "colours": fit.colour_match < 1, "reflowed": bool(fit.pose.warp.bend)}[
+        change
+    ]

@@ -1,6 +1,7 @@
-"""Fit the verdict model's two networks to made-up cases."""
+"""Fit a network to made-up cases for each of the verdict model's questions."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -9,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from pipeline_core.console import progress
-from pipeline_core.engine.texture.judge import Answers
-from pipeline_core.engine.texture.strokes import TERMS
+from pipeline_core.engine.texture.judge import SURE, confidence_of, doubts_of
 from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.verdict.cases import Case, cases
 from pipeline_core.store.pretraining_params import PretrainingParams
@@ -18,13 +18,12 @@ from pipeline_core.store.verdict import Perceptron, VerdictModel
 from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.workers import map_on_workers
 
-HIDDEN, STEPS, MEMBERS = 24, 400, 3
-DECAY, INPUT_NOISE = 2e-4, 0.1
-COVERAGE = 0.91
+HIDDEN, STEPS, MEMBERS = 16, 250, 3
+DECAY, INPUT_NOISE = 1e-3, 0.2
 # What it costs to say yes wrongly, if a wrong no costs 1. Editions are far rarer in life than here.
-COSTS = torch.tensor([3.0, 3.0, 3.0, 3.0, 3.0])
-SPOT_COST = 3.0
-HELD_OUT = 8
+COSTS = {"there": 1, "right": 2, "strokes": 4, "panel": 4, "colours": 2, "reflowed": 2}
+COVERAGE = 0.91
+HELD_OUT = 10
 
 
 def fit_verdict(
@@ -42,85 +41,67 @@ def fit_verdict(
 
 def fitted(made: Sequence[Case], seed: int) -> VerdictModel:
     torch.manual_seed(seed)
-    truth = torch.tensor([case.truth for case in made], dtype=torch.float32)
-    whole = _fitted(np.array([case.whole for case in made]), truth.shape[1], _whole_loss(truth))
-    known = [(case.spots[own], case.is_replaced[own]) for case in made if (own := _known(case))]
-    owner = torch.tensor([number for number, (spots, _) in enumerate(known) for _ in spots])
-    is_edition = torch.tensor([labels[0] == 1 for _, labels in known])
-    spots = np.concatenate([np.zeros((0, TERMS)), *(spots for spots, _ in known)])
-    return VerdictModel(whole, _fitted(spots, 1, _spot_loss(owner, is_edition)))
+    return {question: _answering(question, made) for question in (*COSTS, "error")}
 
 
 def figures(model: VerdictModel, made: Sequence[Case]) -> dict[str, float]:
     """For each kind of case the share that is aligned, and how often the error bar holds."""
-    shares: dict[str, list[bool]] = {}
+    shares = defaultdict(list)
     for case in made:
-        answers = Answers(*model.whole(case.whole))
-        doubts = [-answers.right, *answers[2:-1], model.spot(case.spots).max(initial=-np.inf)]
-        is_aligned = np.logaddexp(0, doubts).sum() < np.log(2)
-        if case.truth.right == 1:
-            shares.setdefault("aligned_same", []).append(is_aligned)
-            holds = case.truth.log_error < answers.log_error
-            shares.setdefault(f"error_holds_{case.kind}", []).extend([holds] * int(is_aligned))
-        elif case.truth.right == 0:
-            shares.setdefault("aligned_wrong", []).append(is_aligned)
-        elif case.kind not in ("flat", "lens", "bent", "wrong"):
-            shares.setdefault(f"aligned_{case.kind}", []).append(is_aligned)
+        is_aligned = confidence_of(doubts_of(case.evidence, model)) >= SURE
+        if case.truth.get("right"):
+            shares["aligned_same"].append(is_aligned)
+            holds = case.truth["error"] < model["error"](case.evidence["error"])
+            shares[f"error_holds_{case.kind}"] += [holds] * is_aligned
+        elif "right" in case.truth:
+            shares["aligned_wrong"].append(is_aligned)
+        elif case.kind.startswith("other"):
+            shares[f"aligned_{case.kind}"].append(is_aligned)
     return {name: round(float(np.mean(own)), 4) for name, own in sorted(shares.items()) if own}
 
 
-def _known(case: Case) -> list[int]:
-    return np.flatnonzero(np.isfinite(case.is_replaced)).tolist()
-
-
-def _whole_loss(truth: Tensor) -> Callable[[Tensor], Tensor]:
-    is_known, truth = truth.isfinite(), truth.nan_to_num()
-
-    def loss(answers: Tensor) -> Tensor:
-        logits, is_true = answers[:, :-1], truth[:, :-1]
-        entropy = is_true * softplus(-logits) + COSTS * (1 - is_true) * softplus(logits)
-        over = truth[:, -1:] - answers[:, -1:]
-        pinball = torch.maximum(COVERAGE * over, (COVERAGE - 1) * over)
-        return (
-            (torch.cat([entropy, pinball], 1) * is_known).sum(0) / is_known.sum(0).clamp(1)
-        ).sum()
-
-    return loss
-
-
-def _spot_loss(owner: Tensor, is_edition: Tensor) -> Callable[[Tensor], Tensor]:
-    """A photo is judged by its worst spot."""
-
-    def loss(logits: Tensor) -> Tensor:
-        worst = torch.zeros(len(is_edition)).scatter_reduce(
-            0, owner, logits[:, 0], "amax", include_self=False
-        )
-        return torch.where(is_edition, softplus(-worst), SPOT_COST * softplus(worst)).mean()
-
-    return loss
-
-
-def _fitted(evidence: Array, outputs: int, loss: Callable[[Tensor], Tensor]) -> Perceptron:
-    """The mean of a few networks, which is one wider network. It takes the evidence unscaled."""
+def _answering(question: str, made: Sequence[Case]) -> Perceptron:
+    """A case may have several rows of evidence, one for each spot. The worst one counts."""
+    known = [
+        (np.atleast_2d(case.evidence[question]), case.truth[question])
+        for case in made
+        if question in case.truth and case.evidence[question].size
+    ]
+    evidence = np.concatenate([rows for rows, _ in known])
+    owner = torch.tensor([number for number, (rows, _) in enumerate(known) for _ in rows])
+    truth = torch.tensor([float(value) for _, value in known])
+    limits = np.percentile(evidence, [0.2, 99.8], axis=0)
     mean, deviation = evidence.mean(axis=0), evidence.std(axis=0) + 1e-3
-    scaled = torch.tensor((evidence - mean) / deviation, dtype=torch.float32)
-    noise = INPUT_NOISE * torch.randn(len(scaled) + STEPS, len(mean))
-    layers = []
-    for _ in range(MEMBERS):
-        first, second = nn.Linear(len(mean), HIDDEN), nn.Linear(HIDDEN, outputs)
-        optimizer = torch.optim.Adam(
-            [*first.parameters(), *second.parameters()], weight_decay=DECAY
-        )
-        for step in range(STEPS):
-            optimizer.param_groups[0]["lr"] = 0.03 * (1 - step / STEPS)
-            optimizer.zero_grad()
-            loss(second(first(scaled + noise[step : step + len(scaled)]).relu())).backward()
-            optimizer.step()
-        tensors = first.weight, first.bias, second.weight, second.bias
-        layers.append([tensor.detach().numpy().T for tensor in tensors])
-    hidden, bias, out, out_bias = zip(*layers, strict=True)
+    scaled = torch.tensor((evidence.clip(*limits) - mean) / deviation, dtype=torch.float32)
+    members = [_member(question, scaled, owner, truth) for _ in range(MEMBERS)]
+    # The mean of a few networks is one wider network.
+    hidden, bias, out, out_bias = zip(*members, strict=True)
     weights = np.hstack(hidden) / deviation[:, None]
     return Perceptron(
         np.vstack([weights, np.hstack(bias) - mean @ weights]),
-        np.vstack([*out, np.sum(out_bias, axis=0)]) / MEMBERS,
+        np.append(np.vstack(out), np.sum(out_bias)) / MEMBERS,
+        limits,
     )
+
+
+def _member(question: str, evidence: Tensor, owner: Tensor, truth: Tensor) -> list[Array]:
+    rows, terms = evidence.shape
+    network = nn.Sequential(nn.Linear(terms, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
+    optimizer = torch.optim.Adam(network.parameters(), weight_decay=DECAY)
+    noise = INPUT_NOISE * torch.randn(rows + STEPS, terms)
+    for step in range(STEPS):
+        optimizer.param_groups[0]["lr"] = 0.04 * (1 - step / STEPS)
+        optimizer.zero_grad()
+        answers = network(evidence + noise[step : step + rows])[:, 0]
+        worst = torch.zeros_like(truth).scatter_reduce(
+            0, owner, answers, "amax", include_self=False
+        )
+        _loss(question, worst, truth).mean().backward()
+        optimizer.step()
+    return [tensor.detach().numpy().T for tensor in network.parameters()]
+
+
+def _loss(question: str, answers: Tensor, truth: Tensor) -> Tensor:
+    if question == "error":
+        return torch.maximum(COVERAGE * (truth - answers), (1 - COVERAGE) * (answers - truth))
+    return truth * softplus(-answers) + COSTS[question] * (1 - truth) * softplus(answers)
