@@ -17,15 +17,17 @@ from pipeline_core.engine.locate.encoder import Encoder
 from pipeline_core.engine.locate.homonav import HomoNavLocator
 from pipeline_core.engine.locate.search import EncoderLocator
 from pipeline_core.engine.locate.second_try import SecondTry
-from pipeline_core.engine.locate.views import glance_views
 from pipeline_core.engine.mix_ups import mixed_up
 from pipeline_core.engine.proposal import Locator, Proposal, by_place
+from pipeline_core.engine.reasons import MIRRORED
 from pipeline_core.engine.shape.judge import judge as judge_shape
 from pipeline_core.engine.shape.locator import SpotLocator
 from pipeline_core.engine.shape.measurer import ShapeMeasurer
+from pipeline_core.engine.symmetry import mirrorings
 from pipeline_core.engine.texture.judge import judge as judge_texture
 from pipeline_core.engine.texture.measurer import TextureMeasurer
 from pipeline_core.errors import NoTargetError, PlanemarkError
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import PictureSource
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.bundle import read_bundle
@@ -118,7 +120,14 @@ class Aligner:
                 return found
         if not of_kind(self.targets, "photo"):
             return found
-        return without_overlaps([*found, *mixed_up(photo, self._glance)])
+        mix_ups = list(mixed_up(photo, self._glance))
+        # What aligns in a mirror may be symmetric, and have been overlooked.
+        flipped = [
+            Proposal(pose.target, Warp(pose.photo_from_target @ flip), is_exact=True)
+            for pose in (one.pose for one in mix_ups if one.reason is MIRRORED)
+            for flip in mirrorings(pose.target)
+        ]
+        return without_overlaps([*found, *mix_ups, *self.answers(photo, flipped)])
 
     def _first(self, photo: Pyramid, most: int) -> list[Alignment]:
         found: list[Alignment] = []
@@ -129,7 +138,7 @@ class Aligner:
         return found
 
     def _glance(self, photo: Pyramid) -> Iterator[Alignment]:
-        proposals = self.locator.look_at(photo, glance_views(photo.wh), long_shots=False)
+        proposals = self.locator.glance(photo)
         return self.answers(photo, (one for one in proposals if one.target.kind == "photo"))
 
     def looks(self, photo: Pyramid) -> Iterator[list[Proposal]]:

@@ -57,8 +57,8 @@ def mirrorings(target: Target) -> list[Array]:
     ]
 
 
-def reflected(photo: Pyramid, pose: Pose, flip: Array) -> tuple[Pyramid, Proposal]:
-    """The mirror image of the photo round a pose, and the flipped pose there."""
+def reflected(photo: Pyramid, pose: Pose, flip: Array) -> tuple[Pyramid, Proposal, Array]:
+    """The mirror image of the photo round a pose, the flipped pose there, and the way back."""
     margin = 0.2 * extent(pose.corners_xy)
     box_xy = [pose.corners_xy.min(axis=0) - margin, pose.corners_xy.max(axis=0) + margin]
     (left, top), (right, bottom) = np.clip(box_xy, 0, np.subtract(photo.wh, 1))
@@ -66,7 +66,7 @@ def reflected(photo: Pyramid, pose: Pose, flip: Array) -> tuple[Pyramid, Proposa
     photo_from_view = shift(right, top) @ stretch(-step, step)
     view = photo.view(photo_from_view, scaled_wh((right - left, bottom - top), 1 / step))
     view_from_target = np.linalg.inv(photo_from_view) @ pose.photo_from_target @ flip
-    return Pyramid(view), Proposal(pose.target, Warp(view_from_target))
+    return Pyramid(view), Proposal(pose.target, Warp(view_from_target)), photo_from_view
 
 
 def most_upright(pose: Pose) -> Pose:

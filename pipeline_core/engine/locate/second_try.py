@@ -6,7 +6,6 @@ from functools import lru_cache
 from pipeline_core.engine.locate.features import Features, features_in, fit_pose
 from pipeline_core.engine.locate.outlines import same_view
 from pipeline_core.engine.locate.search import EncoderLocator
-from pipeline_core.engine.locate.views import steep_views
 from pipeline_core.engine.proposal import Proposal
 from pipeline_core.geometry.plane import Array, project
 from pipeline_core.media.images import grey, resize, scaled_wh
@@ -32,7 +31,7 @@ class SecondTry:
             yield list(self._by_keypoints(photo))
         if self._are_few:
             yield [one for target in self._targets for one in same_view(photo, target)]
-            yield self._locator.look_at(photo, steep_views(photo.wh))
+            yield self._locator.steep(photo)
 
     def _by_keypoints(self, photo: Pyramid) -> Iterator[Proposal]:
         """SIFT sees what the anchors are too coarse for: a close-up, a strip, a ruled sheet."""

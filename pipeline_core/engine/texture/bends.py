@@ -11,16 +11,20 @@ from pipeline_core.geometry.bend import Bend, fit_bend
 from pipeline_core.geometry.plane import Array, project
 from pipeline_core.geometry.warp import Warp
 
-# A shared misfit is worth a bend from so many pixels of the photo, and of the level.
-LEAST_PX, LEAST_LEVEL_PX = 0.5, 0.15
+# A shared misfit is worth a bend from so many pixels of the level, if the photo has as many, and
+# the bend is then made fine enough to leave only so many.
+BENT_FROM, LEFT_PX = 0.5, 0.2
+# Fewer patches would be chance matches, which a bend would only make look good.
+LEAST_MATCHED = 0.35
 # The spline's cells a side grow in these steps, while each has so many patches.
 CELLS, PATCHES_IN_CELL = (2, 4, 8, 14), 3
 LEAST_PATCHES = 24
 
 
 def shows_a_bend(step: Step) -> bool:
-    least = max(LEAST_LEVEL_PX, LEAST_PX / step.scale)
-    return step.tracks.matched.sum() >= LEAST_PATCHES and step.shared_misfit > least
+    matched = step.tracks.matched.sum()
+    is_enough = matched >= max(LEAST_PATCHES, LEAST_MATCHED * step.tracks.in_frame.sum())
+    return bool(is_enough) and step.shared_misfit * min(1, step.scale) > BENT_FROM
 
 
 def with_bend(step: Step, part: Part) -> Step:
@@ -40,7 +44,7 @@ def with_bend(step: Step, part: Part) -> Step:
         misfit_xy = bent.misfit_xy[matched] * level_px
         bend = fit_bend(box_xy, (columns, rows), *given, misfit_xy, TOLERANCE_PX * level_px.mean())
         bent = replace(step, misfit_xy=(shifts_xy - bend.shifts(target_xy)) / level_px)
-        if not shows_a_bend(bent):
+        if bent.shared_misfit < LEFT_PX:
             break
     assert bend is not None
     warp = _on_best_plane(Warp(plane, bend), target_xy[bent.agrees])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,21 +10,20 @@ import numpy as np
 from pipeline_core.engine.texture.patches import CONTRAST_GAIN, even_contrast
 from pipeline_core.engine.texture.refine import TextureFit
 from pipeline_core.geometry.plane import Array, project, resizing
-from pipeline_core.media.images import size_wh
+from pipeline_core.media.images import grey, size_wh
 from pipeline_core.media.pyramid import Pyramid
 
 CELL_PX = 4
 # Evened pictures have a variance of about 1 where they show anything.
 LEAST_DETAIL = 0.25
 # Pictures that have nothing in common differ by the sum of their variances.
-LEAST_DIFFERENCE = 0.5
+LEAST_DIFFERENCE = 0.38
 # The sides of the windows in which differences are sought, in cells, and how many of each are kept.
-WINDOWS = ((5, 3), (11, 2), (21, 1), (43, 1))
-LEAST_DENSITY = 0.06
+WINDOWS = ((5, 4), (11, 2), (21, 2), (43, 1))
+LEAST_DENSITY = 0.05
 
 
-@dataclass(frozen=True)
-class Spot:
+class Spot(NamedTuple):
     """A square in the level's frame."""
 
     centre_xy: Array
@@ -38,6 +38,7 @@ class Comparison:
 
     fit: TextureFit
     photo: Pyramid
+    seen_rgb: Array
     # Both evened.
     own: Array
     seen: Array
@@ -53,9 +54,10 @@ class Comparison:
         patches, own = tracks.patches, tracks.patches.softened(tracks.blur_px).evened
         some_xy = patches.target_xy[::8]
         moved_px = np.abs(warp.to_photo(some_xy) - tracks.pose.warp.to_photo(some_xy)).max()
-        seen = tracks.evened
+        rgb, seen = tracks.rgb, tracks.evened
         if moved_px > 0.6 * fit.finest.scale:
-            seen = even_contrast(patches.cut(partial(photo.view_through, warp)))
+            rgb = patches.cut(partial(photo.view_through, warp))
+            seen = even_contrast(grey(rgb))
         columns, rows = (side // CELL_PX for side in size_wh(own))
         own, seen = (image[: rows * CELL_PX, : columns * CELL_PX] for image in (own, seen))
         middle = np.full_like(own, 128)
@@ -64,10 +66,12 @@ class Comparison:
             for pair in ((own, middle), (seen, middle), (own, seen))
         )
         target_from_cell = patches.target_from_level @ resizing((1, 1), (CELL_PX, CELL_PX))
-        is_compared = shown(fit, photo, target_from_cell, (columns, rows))
+        is_compared = _shown(fit, photo, target_from_cell, (columns, rows))
         least = np.maximum(LEAST_DIFFERENCE * (own_detail + seen_detail), LEAST_DETAIL)
         details = own_detail > LEAST_DETAIL, seen_detail > LEAST_DETAIL
-        return cls(fit, photo, own, seen, is_compared, *details, is_compared & (difference > least))
+        return cls(
+            fit, photo, rgb, own, seen, is_compared, *details, is_compared & (difference > least)
+        )
 
     @cached_property
     def spots(self) -> list[Spot]:
@@ -79,12 +83,16 @@ class Comparison:
                 break
             blur = partial(cv2.blur, ksize=(side, side), borderType=cv2.BORDER_CONSTANT)
             density = blur(cv2.min(blur(gone), blur(new)), ksize=(side // 4 * 2 + 1,) * 2)
+            # Or a cover, which differs all over, would take every spot.
+            round_it = blur(np.float32(self.differs), ksize=(3 * side,) * 2)
+            worth = density * (density > LEAST_DENSITY) * np.square(np.square(1 - round_it))
             for _ in range(count):
-                _, most, _, (x, y) = cv2.minMaxLoc(density)
-                if most < LEAST_DENSITY:
+                _, most, _, (x, y) = cv2.minMaxLoc(worth)
+                if most <= 0:
                     break
-                spots.append(Spot(CELL_PX * np.array([x + 0.5, y + 0.5]), CELL_PX * side, most))
-                cv2.circle(density, (x, y), max(side, max(density.shape) // 4), (0,), -1)
+                centre_xy = CELL_PX * np.array([x + 0.5, y + 0.5])
+                spots.append(Spot(centre_xy, CELL_PX * side, density[y, x]))
+                cv2.circle(worth, (x, y), max(side, max(worth.shape) // 8), (0,), -1)
         return spots
 
     @cached_property
@@ -100,7 +108,7 @@ class Comparison:
         return project(self.fit.finest.tracks.patches.target_from_level, [level_xy])[0]
 
 
-def shown(fit: TextureFit, photo: Pyramid, target_from_view: Array, wh: tuple[int, int]) -> Array:
+def _shown(fit: TextureFit, photo: Pyramid, target_from_view: Array, wh: tuple[int, int]) -> Array:
     """Which pixels of a view of the target are opaque and in frame."""
     photo_from_view = fit.pose.photo_from_target @ target_from_view
     inside = within(photo.wh, photo_from_view, wh) & within(

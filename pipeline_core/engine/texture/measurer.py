@@ -38,7 +38,7 @@ class TextureMeasurer:
         found = best.pose
         others = [found.renamed(other) for other in self._look_alikes(found.target)]
         starts = [
-            Proposal(pose.target, pose.warp, is_close=is_close)
+            Proposal(pose.target, pose.warp, is_close=is_close, is_exact=True)
             for pose in (*others, most_upright(found))
             if not any(_is_same(fit.pose, pose) for fit in fits)
         ]
@@ -53,9 +53,12 @@ class TextureMeasurer:
         """The reflection of a balanced design matches it in part."""
         flips = mirrorings(fit.pose.target) if fit.agreement < MOST_MIRRORED_AGREEMENT else []
         for flip in flips:
-            mirrored = self._refiner.refine(*reflected(photo, fit.pose, flip))
-            if mirrored and mirrored.agreement > fit.agreement + 0.02:
-                return replace(fit, doubt=reasons.MIRRORED)
+            view, start, photo_from_view = reflected(photo, fit.pose, flip)
+            mirrored = refined(self._refiner, view, start)
+            if mirrored and mirrored.agreement > fit.agreement:
+                pose = mirrored.pose.moved(photo_from_view @ mirrored.pose.photo_from_target)
+                if lead(photo, fit, replace(mirrored, pose=pose)) < -2 * LEAST_LEAD:
+                    return replace(fit, doubt=reasons.MIRRORED)
         return fit
 
 

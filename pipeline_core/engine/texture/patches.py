@@ -51,7 +51,6 @@ def roughness(cut: Array) -> Array:
 class Softened:
     """A level as a photo with some blur would show it."""
 
-    grey: Array
     evened: Array
     windows: Array
     roughness: Array
@@ -61,12 +60,12 @@ class Softened:
 class Patches:
     """A part at one size, whose pixel grid is the "level" frame.
 
-    `grey` is all of that frame, or tiles of it one below the other.
+    `rgb` is all of that frame, or tiles of it one below the other.
     """
 
     target_from_level: Array
     origins_xy: Array
-    grey: Array
+    rgb: Array
     points_xy: Array
     # (N, 2, 2): how firmly each patch holds in each direction. An edge holds only across itself.
     firmness: Array
@@ -90,8 +89,8 @@ class Patches:
     def _chosen(
         cls, part: Part, target_from_level: Array, origins_xy: Array, wh: tuple[int, int], cell: int
     ) -> "Patches":
-        levels = grey(_stacked(part.view, target_from_level, origins_xy, wh))
-        image = even_contrast(levels)
+        rgb = _stacked(part.view, target_from_level, origins_xy, wh)
+        image = even_contrast(grey(rgb))
         dx, dy = (cv2.Sobel(image, cv2.CV_32F, x, 1 - x, scale=1 / 8) for x in (1, 0))
         xx, xy, yy = (cv2.blur(product, WINDOW) for product in (dx * dx, dx * dy, dy * dy))
         cornerness = (xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)
@@ -109,17 +108,18 @@ class Patches:
             x, y = within if len(within[0]) > 0.6 * len(x) else (x, y)
         structure = np.stack([xx[y, x], xy[y, x], xy[y, x], yy[y, x]], axis=1).reshape(-1, 2, 2)
         points_xy = np.column_stack([x, y]).astype(np.float32)
-        return cls(target_from_level, origins_xy, levels, points_xy, structure / CONTRAST_GAIN**2)
+        return cls(target_from_level, origins_xy, rgb, points_xy, structure / CONTRAST_GAIN**2)
 
     def cut(self, view: Callable[[Array, tuple[int, int]], Array]) -> Array:
-        """The like of `grey` from another picture, of which `view` gives the target's frame."""
-        return grey(_stacked(view, self.target_from_level, self.origins_xy, self._tile_wh))
+        """The like of `rgb` from another picture, of which `view` gives the target's frame."""
+        return _stacked(view, self.target_from_level, self.origins_xy, self._tile_wh)
 
     def softened(self, blur_px: float) -> Softened:
         if blur_px not in self._softened:
-            levels = cv2.GaussianBlur(self.grey, (0, 0), blur_px) if blur_px else self.grey
+            levels = grey(self.rgb)
+            levels = cv2.GaussianBlur(levels, (0, 0), blur_px) if blur_px else levels
             cut = windows(evened := even_contrast(levels), self.points_xy)
-            self._softened[blur_px] = Softened(levels, evened, cut, roughness(cut))
+            self._softened[blur_px] = Softened(evened, cut, roughness(cut))
         return self._softened[blur_px]
 
     @cached_property
@@ -147,7 +147,7 @@ class Patches:
 
     @property
     def _tile_wh(self) -> tuple[int, int]:
-        width, height = size_wh(self.grey)
+        width, height = size_wh(self.rgb)
         return width, height // len(self.origins_xy)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline_core.engine.measurement import Measurement
 from pipeline_core.engine.proposal import Pose, Proposal
-from pipeline_core.engine.texture.bends import shows_a_bend, with_bend
+from pipeline_core.engine.texture.bends import BENT_FROM, shows_a_bend, with_bend
 from pipeline_core.engine.texture.parts import Part
 from pipeline_core.engine.texture.patches import Patches
 from pipeline_core.engine.texture.steps import Step, exact_step, rough_step
@@ -24,8 +24,8 @@ TILES, BENT_TILES, TILED_STEP = 48, 160, 3
 # In a blurred photo a finer level sees only noise, and a few chance matches fit all too well.
 LEAST_FINE_POINTS = 24
 # These bound the work, and decide no verdict. Shares of the patches, and pixels of a level.
-HOPELESS, POOR = 0.1, 0.5
-SMALL_STEP, EXACT_ENOUGH_PX, STRONG_BEND = 0.04, 0.1, 0.45
+HOPELESS, POOR, NEARLY_ALL = 0.1, 0.5, 0.9
+SMALL_STEP, EXACT_ENOUGH_PX, LIKELY = 0.04, 0.1, 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,8 +62,6 @@ class TextureRefiner:
                 start = last.pose
         if last is steps[-1] and not guess.is_close:
             last = self._at_full_size(photo, part, last, finest_px)
-            if last.pose.warp.bend is None and shows_a_bend(last):
-                last = with_bend(last, part)
         best = max(steps, key=lambda step: step.agreement)
         seen, target_xy = best.tracks.in_frame, best.tracks.patches.target_xy
         return TextureFit(
@@ -80,36 +78,43 @@ class TextureRefiner:
 
     def _first_step(self, photo: Pyramid, part: Part, guess: Proposal) -> Step | None:
         patches = self._patches(part, *FIRST)
-        if guess.is_close or guess.is_exact:
-            return self._step(photo, part, guess, patches, reach=int(guess.is_close))
-        coarse = self._patches(part, *ROUGH)
-        pose = rough_step(track(photo, guess, coarse, reach=1))
-        # A step that mends much is not exact.
-        if pose and pose.distance(guess) > SMALL_STEP:
-            pose = rough_step(track(photo, pose, coarse, reach=1))
-        step = pose and self._step(photo, part, pose, patches)
-        # Fine rules and small print are a blur at the coarse level, which may have led astray.
-        if guess.probability > 0.5 and (step is None or step.agreement < POOR):
-            direct = self._step(photo, part, guess, patches, reach=1)
-            if direct and (step is None or direct.agreement > step.agreement):
-                return direct
-        return step
+        if guess.is_close:
+            return self._step(photo, part, guess, patches, reach=1)
+
+        def direct() -> Step | None:
+            return self._step(photo, part, guess, patches, reach=int(not guess.is_exact))
+
+        def from_coarse() -> Step | None:
+            coarse = self._patches(part, *ROUGH)
+            pose = rough_step(track(photo, guess, coarse, reach=1))
+            # A step that mends much is not exact.
+            if pose and pose.distance(guess) > SMALL_STEP:
+                pose = rough_step(track(photo, pose, coarse, reach=1))
+            return pose and self._step(photo, part, pose, patches)
+
+        # Fine rules and small print are a blur at the coarse level, which may lead astray.
+        usual, other = (direct, from_coarse) if guess.is_exact else (from_coarse, direct)
+        step = usual()
+        if guess.probability < LIKELY or (step and step.agreement >= POOR):
+            return step
+        return max(filter(None, [step, other()]), key=lambda one: one.agreement, default=None)
 
     def _step(
         self, photo: Pyramid, part: Part, pose: Pose, patches: Patches, reach: int = 0
     ) -> Step | None:
-        """Through a strong bend it is taken again, since more patches then come within reach."""
+        """Through a bend it is taken again, since more patches then come within reach."""
         best = None
         for _ in range(3):
             step = exact_step(track(photo, pose, patches, 1 if pose.warp.bend else reach), part)
             if step is None:
                 break
-            is_strong = step.shared_misfit > STRONG_BEND and shows_a_bend(step)
-            step = with_bend(step, part) if is_strong or pose.warp.bend else step
+            is_bending = shows_a_bend(step)
+            step = with_bend(step, part) if is_bending or pose.warp.bend else step
             if best and step.agreement < best.agreement:
                 break
             best, pose = step, step.pose
-            if not is_strong:
+            # It is over once all that can be seen is within reach.
+            if not is_bending or not pose.warp.bend or step.agreement > NEARLY_ALL:
                 break
         return best
 
@@ -138,7 +143,7 @@ def _finer_levels(first: Step, finest_px: float) -> list[tuple[int, int]]:
     levels = [
         one for one in (BENT if first.pose.warp.bend else (MIDDLE, FINE)) if one[0] <= finest_px
     ]
-    is_sure = first.error_in_view_px < 0.3 * first.scale and first.shared_misfit < STRONG_BEND / 2
+    is_sure = first.error_in_view_px < 0.3 * first.scale and first.shared_misfit < BENT_FROM / 2
     return levels[-1:] if is_sure and not first.pose.warp.bend else levels
 
 

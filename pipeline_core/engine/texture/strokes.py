@@ -3,67 +3,63 @@
 A cover has other colours, glare and wear only take ink away, and handwriting only adds some.
 """
 
-from functools import lru_cache
-
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pipeline_core.engine.texture.comparison import CELL_PX, Comparison, Spot, shown
-from pipeline_core.engine.texture.parts import Part
+from pipeline_core.engine.texture.comparison import CELL_PX, Comparison, Spot
 from pipeline_core.engine.texture.patches import WINDOW_XY
-from pipeline_core.geometry.plane import Array, shift, stretch
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.images import resize
 
-SIDE, SURROUNDINGS = 32, 1.3
+SIDE, SURROUNDINGS = 26, 1.3
 TERMS = 34
 # In the spot's pixels: how far a stroke may lie from its place and be the same one.
 NEAR, FAR = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
 RIM = np.pad(np.zeros((SIDE - 8,) * 2, bool), 4, constant_values=True).ravel()
-COLOURS_PX = 96
 
 
 def spot_evidence(compared: Comparison) -> Array:
     """(spots, TERMS)"""
     if not compared.spots:
         return np.zeros((0, TERMS))
-    own, seen = map(np.array, zip(*(_cut(compared, one) for one in compared.spots), strict=True))
+    cuts = zip(*(_cut(compared, spot) for spot in compared.spots), strict=True)
+    own, seen = (np.array(pixels, np.float32) for pixels in cuts)
     expected = _recoloured(compared, own[..., :3])
     seen = np.where(own[..., 3:] > 0, seen, expected)
-    context = np.array([_context(compared, spot) for spot in compared.spots])
-    return np.column_stack([*_inks(expected, seen), context])
+    return np.column_stack(np.broadcast_arrays(*_inks(expected, seen), *_context(compared)))
 
 
 def _cut(compared: Comparison, spot: Spot) -> tuple[Array, Array]:
     """(pixels, 4) of the reference, with 0 last where it is not shown, and (pixels, 3) seen."""
-    fit, wh = compared.fit, (SIDE, SIDE)
-    step = SURROUNDINGS * spot.side_px / SIDE
-    level_from_spot = shift(*spot.centre_xy - step * SIDE / 2) @ stretch(step, step)
-    target_from_spot = fit.finest.tracks.patches.target_from_level @ level_from_spot
-    # The same softness for both, whichever had more detail.
-    own_px = np.hypot(fit.finest.tracks.blur_px, 0.5 / fit.finest.scale) / step
-    own = cv2.GaussianBlur(fit.part.view(target_from_spot, wh), (0, 0), np.hypot(own_px, 0.5))
-    seen = compared.photo.view_through(fit.pose.warp, target_from_spot, wh)
-    seen = cv2.GaussianBlur(seen, (3, 3), 0.6)
-    own = np.dstack([own, shown(fit, compared.photo, target_from_spot, wh)])
-    return own.reshape(-1, 4).astype(np.float32), seen.reshape(-1, 3).astype(np.float32)
+    tracks, wh, side = compared.fit.finest.tracks, (SIDE, SIDE), round(SURROUNDINGS * spot.side_px)
+    most_xy = np.subtract(compared.own.shape[::-1], side)
+    x, y = np.minimum(spot.centre_xy - side / 2, most_xy).clip(0).astype(int)
+    box, cells = (np.s_[y // n : (y + side) // n, x // n : (x + side) // n] for n in (1, CELL_PX))
+    own, seen = (resize(rgb[box], wh) for rgb in (tracks.patches.rgb, compared.seen_rgb))
+    own = cv2.GaussianBlur(own, (0, 0), np.hypot(tracks.blur_px * SIDE / side, 0.5))
+    is_shown = cv2.resize(compared.is_compared[cells].view(np.uint8), wh)
+    return np.dstack([own, is_shown]).reshape(-1, 4), cv2.GaussianBlur(seen, (3, 3), 0.4).reshape(
+        -1, 3
+    )
 
 
 def _recoloured(compared: Comparison, own: Array) -> Array:
     """In the colours that the photo has at the nearest patches that agree."""
-    fit = compared.fit
-    target_from_view, reference = _colours(fit.part)
-    seen = compared.photo.view_through(fit.pose.warp, target_from_view, reference.shape[1::-1])
-    step = fit.first
-    target_xy = step.tracks.patches.target_xy[step.agrees if step.agrees.any() else slice(None)]
-    view_xy = np.float32((target_xy - target_from_view[:2, 2]) / np.diag(target_from_view)[:2])
-    x, y = (view_xy[:, axis, None] + 0.6 * WINDOW_XY[axis] for axis in (0, 1))
+    step = compared.fit.finest
+    patches = step.tracks.patches
+    level_xy = patches.points_xy[step.agrees if step.agrees.any() else slice(None)]
+    x, y = (level_xy[:, axis, None] + WINDOW_XY[axis, ::2] for axis in (0, 1))
+    reference = patches.rgb
+    if step.tracks.blur_px:
+        reference = cv2.GaussianBlur(reference, (0, 0), step.tracks.blur_px)
     ours, theirs = (
-        cv2.remap(image, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        for image in (reference, seen)
+        cv2.remap(image, x, y, cv2.INTER_NEAREST) for image in (reference, compared.seen_rgb)
     )
     samples = np.dstack([ours, theirs, np.ones_like(x)])
-    spots_xy = np.array([compared.in_target(spot.centre_xy) for spot in compared.spots])
-    apart = np.linalg.norm(target_xy - spots_xy[:, None], axis=2) / target_from_view[0, 0]
-    weights = 1 / (1 + (8 * apart / COLOURS_PX) ** 4)
+    spots_xy = np.array([spot.centre_xy for spot in compared.spots])
+    apart = np.linalg.norm(level_xy - spots_xy[:, None], axis=2) / np.sqrt(compared.own.size)
+    weights = 1 / (1 + (8 * apart) ** 4)
     moments = (weights @ (samples.swapaxes(1, 2) @ samples).reshape(-1, 49)).reshape(-1, 7, 7)
     moments /= moments[:, 6:, 6:]
     mean = moments[:, 6:, :6]
@@ -77,21 +73,15 @@ def _recoloured(compared: Comparison, own: Array) -> Array:
     return np.float32(((own - mean[..., :3]) @ mixing + mean[..., 3:]).clip(0, 255))
 
 
-@lru_cache(maxsize=128)
-def _colours(part: Part) -> tuple[Array, Array]:
-    target_from_view, wh = part.frame(COLOURS_PX, 8)
-    return target_from_view, part.view(target_from_view, wh)
-
-
 def _inks(expected: Array, seen: Array) -> list[Array]:
     """Colours are laid on the line from the reference's ground, at 0, to its ink, at 1."""
     centre = expected.mean(axis=1, keepdims=True)
     own, seen = expected - centre, seen - centre
     axis = np.linalg.eigh(own.swapaxes(1, 2) @ own)[1][:, :, 2:]
-    axis *= np.where(np.median(own @ axis, axis=1, keepdims=True) > 0, -1, 1)
+    axis *= np.where(((own @ axis) ** 3).sum(axis=1, keepdims=True) < 0, -1, 1)
     along = np.stack([own @ axis, seen @ axis])[..., 0]
     off_line = np.sqrt(np.maximum(np.stack([own**2, seen**2]) @ np.ones(3) - along**2, 0))
-    low, middle, high = np.sort(along)[..., [30, SIDE**2 // 2, -30]].transpose(2, 0, 1)
+    low, middle, high = np.sort(along)[..., [20, SIDE**2 // 2, -20]].transpose(2, 0, 1)
     contrast = high - low + 6
     ours, theirs = (along - low[0, :, None]) / contrast[0, :, None]
     # Each between its own ground and ink.
@@ -130,22 +120,24 @@ def _inks(expected: Array, seen: Array) -> list[Array]:
     ]
 
 
-def _context(compared: Comparison, spot: Spot) -> list[float]:
-    fit, step = compared.fit, compared.fit.finest
-    patches, size_px = step.tracks.patches, CELL_PX * np.sqrt(compared.differs.size)
-    apart = np.hypot(*(patches.level_xy - spot.centre_xy).T) / spot.side_px
-    near = step.tracks.in_frame / (1 + apart**2) ** 1.5
-    to_edge_px = min(*spot.centre_xy, *(compared.own.shape[::-1] - spot.centre_xy))
+def _context(compared: Comparison) -> list[ArrayLike]:
+    """How well the rest agrees, which says how much a difference means."""
+    step, bend = compared.fit.finest, compared.fit.pose.warp.bend
+    tracks, size_px = step.tracks, np.sqrt(compared.own.size)
+    centre_xy, side_px, density = map(np.array, zip(*compared.spots, strict=True))
+    apart = np.linalg.norm(tracks.patches.level_xy - centre_xy[:, None], axis=2) / side_px[:, None]
+    near = tracks.in_frame / (1 + apart**2) ** 1.5
+    to_edge_px = np.minimum(centre_xy, compared.own.shape[::-1] - centre_xy).min(axis=1)
     return [
-        spot.density,
-        np.log(spot.side_px * step.scale),
-        np.log(spot.side_px / size_px),
-        np.log1p(4 * step.tracks.blur_px / spot.side_px),
-        near @ step.agrees / near.sum(),
+        density,
+        np.log(side_px * step.scale),
+        np.log(side_px / size_px),
+        np.log1p(4 * tracks.blur_px / side_px),
+        near @ step.agrees / near.sum(axis=1),
         step.agreement,
-        np.median(step.tracks.correlation[step.agrees]) if step.agrees.any() else 0,
-        np.log(np.median(np.hypot(*step.told_xy[step.tracks.matched].T)) + 0.05),
-        min(1, to_edge_px / spot.side_px),
-        np.log1p(fit.pose.warp.bend.controls.size / 32) if fit.pose.warp.bend else 0,
-        np.log1p(compared.differs.mean() / (spot.density * (spot.side_px / size_px) ** 2)),
+        np.median(tracks.correlation[tracks.matched]),
+        np.log(np.median(np.hypot(*step.told_xy[tracks.matched].T)) + 0.05),
+        np.minimum(1, to_edge_px / side_px),
+        np.log1p(bend.controls.size / 32) if bend else 0,
+        np.log1p(compared.differs.mean() / (density * (side_px / size_px) ** 2)),
     ]

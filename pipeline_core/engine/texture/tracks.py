@@ -9,6 +9,7 @@ import numpy as np
 from pipeline_core.engine.proposal import Pose
 from pipeline_core.engine.texture.patches import WINDOW, Patches, even_contrast, roughness, windows
 from pipeline_core.geometry.plane import Array
+from pipeline_core.media.images import grey
 from pipeline_core.media.pyramid import Pyramid
 
 LEAST_CORRELATION = 0.55
@@ -29,7 +30,8 @@ class Tracks:
     # The photo's evened contrast at each patch over the reference's. Little shows a plain cover.
     contrast: Array
     blur_px: float
-    # The photo, cut as `patches.grey` is.
+    # The photo, cut as `patches.rgb` is.
+    rgb: Array
     evened: Array
 
     @cached_property
@@ -43,7 +45,8 @@ def track(photo: Pyramid, pose: Pose, patches: Patches, reach: int) -> Tracks | 
     in_frame = np.asarray(((photo_xy >= 0) & (photo_xy < photo.wh)).all(axis=1))
     if in_frame.sum() < LEAST_POINTS:
         return None
-    evened = even_contrast(patches.cut(partial(photo.view_through, pose.warp)))
+    rgb = patches.cut(partial(photo.view_through, pose.warp))
+    evened = even_contrast(grey(rgb))
     rough = roughness(windows(evened, points_xy))[in_frame]
     for blur_px in BLURS_PX:
         own = patches.softened(blur_px)
@@ -56,4 +59,4 @@ def track(photo: Pyramid, pose: Pose, patches: Patches, reach: int) -> Tracks | 
     ab, aa, bb = (np.einsum("ij,ij->i", *pair) for pair in ((a, b), (a, a), (b, b)))
     correlation, contrast = found[:, 0] * ab / np.sqrt(aa * bb + 1), np.sqrt(bb / (aa + 1))
     level_xy = patches.level_xy + (moved_xy - points_xy)
-    return Tracks(patches, pose, in_frame, level_xy, correlation, contrast, blur_px, evened)
+    return Tracks(patches, pose, in_frame, level_xy, correlation, contrast, blur_px, rgb, evened)

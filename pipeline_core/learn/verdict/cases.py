@@ -107,8 +107,9 @@ def _view(
     rgb, covered = _spoilt(rng, materials, np.ascontiguousarray(small[..., :3]), spared)
     detail = np.abs(cv2.Laplacian(grey(over(small, 128)), cv2.CV_32F)).clip(max=12) + 0.1
 
+    poses = POSES if changed is None else POSES.model_copy(update={"least_squash": 0.65})
     photo_from_unit = wild_poses(
-        rng, np.zeros((1, 2)), np.array([size_px]), np.array([own_wh[0] / own_wh[1]]), POSES
+        rng, np.zeros((1, 2)), np.array([size_px]), np.array([own_wh[0] / own_wh[1]]), poses
     )[0]
     photo_from_target = photo_from_unit @ shift(0.5, 0.5) @ resizing(own_wh, (1, 1))
     # The roll does not matter to the verdict, and an upright view takes fewer pixels.
