@@ -61,8 +61,9 @@ def edit_yaml(path: Path, change: Callable[[Any], None]) -> bool:
     editor.representer.add_representer(
         type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
     )
+    before = read_yaml(path)
     change(document := editor.load(path))
-    if document == editor.load(path):
+    if document == before:
         return False
     with whole_file(path) as partial:
         editor.dump(document, partial)
