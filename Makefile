@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: install repro pretrain test test-ops test-install lint bench
+.PHONY: install repro pretrain test test-ops test-install test-gpu lint bench
 
 repro: $(VENV)/installed
 	@test -e .git || $(VENV)/bin/dvc config --local core.no_scm true
@@ -28,6 +28,10 @@ test-ops: $(VENV)/installed
 
 test-install: $(VENV)/installed
 	$(VENV)/bin/pytest -m install
+
+# With the venv's Python if there is one, and else with the host's.
+test-gpu:
+	NO_ALBUMENTATIONS_UPDATE=1 PYTHONPATH=. $(PYTHON) tests/on_device.py $(DEVICE)
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .

@@ -81,6 +81,7 @@ stages:
       - data/shards/roads
       - data/shards/validation_scenes
       - harvest
+      - labelled/train
       - ${backgrounds}
       - ${code}/of/homonav
     outs: [models/homonav]

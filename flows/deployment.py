@@ -27,20 +27,27 @@ def deploy(
     where: dict[str, Any] = {"parameters": {"folder": str(project.root)}}
     if work_pool:
         _ensure_pool(work_pool)
-        where = {"work_pool_name": work_pool, "job_variables": {"working_dir": "."}}
+        # A worker imports from its working folder first, and the project's may hold a tasks.py.
+        where = {"job_variables": {"working_dir": ".dvc"}, "parameters": {"folder": ".."}}
     deployment: Any = retrain.to_deployment(
         name,
         schedule=Cron(cron, timezone=timezone),
+        paused=False,
         entrypoint_type=EntrypointType.MODULE_PATH,
+        work_pool_name=work_pool,
         **where,
     )
-    if work_pool:
-        deployment.apply()
-        announce()
-        signal.pause()
-    else:
+    if not work_pool:
         announce()
         serve(deployment, limit=1, print_starting_message=False)
+        return
+    applied = deployment.apply()
+    try:
+        announce()
+        signal.pause()
+    finally:
+        with get_client(sync_client=True) as client:
+            client.pause_deployment(applied)
 
 
 def _ensure_pool(name: str) -> None:

@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from graphlib import TopologicalSorter
 
@@ -18,6 +18,10 @@ from pipeline_core.store.project import Project
 from tasks.tools import DVC, environment
 
 MESSAGE = re.compile(r"planemark: (.*)")
+
+
+class StoppedError(ProjectError):
+    """A stage was ended, or never begun, through no fault of its own."""
 
 
 @contextmanager
@@ -48,16 +52,32 @@ def has_remote(project: Project) -> bool:
         return bool(repo.config["core"].get("remote"))
 
 
+def stale_stages(project: Project) -> set[str] | None:
+    """With the pointers whose folders have changed. None if DVC cannot tell just now."""
+    with suppress(ProjectError), _repository(project) as repo:
+        return set(repo.status())
+    return None
+
+
 class StageRunner:
-    def __init__(self, project: Project, variables: dict[str, str]) -> None:
-        self._project, self._variables = project, variables
+    def __init__(
+        self, project: Project, graph: dict[str, list[str]], variables: dict[str, str]
+    ) -> None:
+        self._project, self._graph, self._variables = project, graph, variables
+        stale = stale_stages(project)
+        # Asking DVC about each stage anew would take a second a stage.
+        self._current = set() if stale is None else graph.keys() - stale
+        self._untouched: set[str] = set()
         self._running: set[int] = set()
         self._stopped = False
 
-    def run(self, stage: str, log: Callable[[str], None]) -> str:
+    def run(self, stage: str) -> str:
         """Returns "ran", "cached" or "up to date"."""
         if self._stopped:
-            raise ProjectError(f"{stage} was not started: the run was stopped.")
+            raise StoppedError(stage)
+        if stage in self._current and self._untouched.issuperset(self._graph[stage]):
+            self._untouched.add(stage)
+            return "up to date"
         with subprocess.Popen(
             [*DVC, "repro", "--single-item", stage],
             cwd=self._project.root,
@@ -72,7 +92,6 @@ class StageRunner:
             self._running.add(process.pid)
             outcome, last_lines = "up to date", deque[str](maxlen=20)
             for line in filter(None, map(str.strip, process.stdout or [])):
-                log(line)
                 last_lines.append(line)
                 if line.startswith(f"Running stage '{stage}'"):
                     outcome = "ran"
@@ -94,6 +113,8 @@ class StageRunner:
                 os.killpg(group, signal.SIGTERM)
 
     def _failure(self, stage: str, output: str) -> PlanemarkError:
+        if self._stopped:
+            return StoppedError(stage)
         if "is busy" in output:
             return ProjectError(
                 f"Another `dvc repro` is working on {stage}. Run again when it has ended."
@@ -101,8 +122,7 @@ class StageRunner:
         ours = MESSAGE.findall(output)
         cause = ours[-1] if ours else f"{stage} failed: {output.splitlines()[-1] if output else ''}"
         # A stage exits with 2 for a user's mistake, which no retry mends.
-        is_final = self._stopped or output.endswith("exited with 2")
-        return ProjectError(cause) if is_final else TrainingError(cause)
+        return ProjectError(cause) if output.endswith("exited with 2") else TrainingError(cause)
 
 
 def _is_dvc_chatter(line: str) -> bool:

@@ -6,58 +6,63 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-import psutil
-
+from flows.descendants import end_descendants, marked_descendants
 from pipeline_core.errors import ProjectError
 from pipeline_core.store.project import Project
 from tasks.tools import PYTHON, environment
 
-SCHEDULE_MARK = "PLANEMARK_SCHEDULE"
 USUAL_PORT = 4200
 STARTUP_SECONDS = 180
 
 
-@contextmanager
-def prefect_server(project: Project) -> Iterator[str]:
-    """Yield the UI's address, with PREFECT_API_URL set. A server named there is used as it is."""
-    require_named_server()
-    mark = os.environ[SCHEDULE_MARK] = uuid.uuid4().hex
-    try:
+class PrefectServer:
+    """The one that PREFECT_API_URL names. With none there, that is set to one of our own."""
+
+    def __init__(self, project: Project) -> None:
+        require_named_server()
+        self._log = project.scratch / "prefect-server.log"
         if api := os.environ.get("PREFECT_API_URL"):
-            yield os.environ.get("PREFECT_UI_URL") or api.rstrip("/").removesuffix("/api")
+            self._port = None
+            self.address = os.environ.get("PREFECT_UI_URL") or api.rstrip("/").removesuffix("/api")
         else:
-            yield _start(project)
-    finally:
-        _end_descendants(mark)
+            self._port = free_port(USUAL_PORT)
+            self.address = f"http://127.0.0.1:{self._port}"
+            os.environ["PREFECT_API_URL"] = f"{self.address}/api"
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """All that the block starts ends with it."""
+        with marked_descendants() as mark:
+            try:
+                if self._port:
+                    self._start()
+                yield
+            finally:
+                end_descendants(mark)
 
-def _start(project: Project) -> str:
-    port, log = _free_port(), project.scratch / "prefect-server.log"
-    address = f"http://127.0.0.1:{port}"
-    os.environ["PREFECT_API_URL"] = f"{address}/api"
-    # By default any web page could call it, and whoever can call it can run code here.
-    os.environ.setdefault("PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS", address)
-    os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
-    with log.open("wb") as output:
-        server = subprocess.Popen(
-            [*PYTHON, "-m", "prefect", "server", "start", "--host=127.0.0.1", f"--port={port}"],
-            env=environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            # Out of Ctrl-C's reach, so that it can still record how the last run ended.
-            start_new_session=True,
-        )
-    deadline = time.monotonic() + STARTUP_SECONDS
-    while server.poll() is None and time.monotonic() < deadline:
-        if _answers(f"{address}/api"):
-            return address
-        time.sleep(0.3)
-    raise ProjectError(f"The Prefect server did not start. {log} says why.")
+    def _start(self) -> None:
+        # By default any web page could call it, and whoever can call it can run code here.
+        os.environ.setdefault("PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS", self.address)
+        os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
+        options = ["--host=127.0.0.1", f"--port={self._port}"]
+        with self._log.open("wb") as output:
+            server = subprocess.Popen(
+                [*PYTHON, "-m", "prefect", "server", "start", *options],
+                env=environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                # Out of Ctrl-C's reach, so that it can still record how the last run ended.
+                start_new_session=True,
+            )
+        deadline = time.monotonic() + STARTUP_SECONDS
+        while not _answers(f"{self.address}/api"):
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise ProjectError(f"The Prefect server did not start. {self._log} says why.")
+            time.sleep(0.3)
 
 
 def require_named_server() -> None:
@@ -75,25 +80,12 @@ def _answers(api: str) -> bool:
     return True
 
 
-def _free_port() -> int:
+def free_port(preferred: int) -> int:
     with socket.socket() as probe:
+        # Or the closed connections of a server that has just stopped would hold its port.
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            probe.bind(("127.0.0.1", USUAL_PORT))
+            probe.bind(("127.0.0.1", preferred))
         except OSError:
             probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
-
-
-def _end_descendants(mark: str) -> None:
-    """Found by their mark, since a stage whose flow has died is no longer our child."""
-    for end in (psutil.Process.terminate, psutil.Process.kill):
-        marked = [
-            process
-            for process in psutil.process_iter(["environ"])
-            if (process.info["environ"] or {}).get(SCHEDULE_MARK) == mark
-            and process.pid != os.getpid()
-        ]
-        for process in marked:
-            with suppress(psutil.Error):
-                end(process)
-        psutil.wait_procs(marked, timeout=10)

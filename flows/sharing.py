@@ -2,7 +2,6 @@
 
 from pipeline_core.console import say
 from pipeline_core.errors import TrainingError
-from pipeline_core.files import files_under
 from pipeline_core.store.project import Project
 from tasks.tools import DVC, call
 
@@ -44,11 +43,4 @@ def commit_and_push(project: Project, message: str) -> None:
 
 
 def _pointers(project: Project) -> list[str]:
-    found = [*project.root.glob("?*.dvc"), *project.models.glob("*.dvc")]
-    found += [
-        p
-        for f in (project.targets, project.labelled, project.harvest)
-        for p in files_under(f)
-        if p.suffix == ".dvc"
-    ]
-    return [path.relative_to(project.root).as_posix() for path in found]
+    return [path.relative_to(project.root).as_posix() for path in project.pointers]

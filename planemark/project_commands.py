@@ -57,6 +57,8 @@ def add(
     notes = validate(Notes, typed, files[0])
     sources = [notes.on(file, name or file.stem) for file in files if file not in sets]
     sources += [source for file in sets for source in read_labelled_set(file).sources]
+    if not sources:
+        raise BadParameter(f"{files[0]} names no reference picture, so there is nothing to add.")
     for line in add_and_assess(sources, Project.here()):
         say(line)
 

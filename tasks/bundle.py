@@ -12,7 +12,8 @@ def main(stage: Stage) -> None:
         "keypoints": project.models / "keypoints_stage2",
     }
     scenes = list(read_rows(project.shards / "validation_scenes"))
+    made_from = stage.inputs.data | {"profile": stage.params.profile}
     with stage.output(project.bundle, attach=False) as folder:
-        differences = build_bundle(folder, stage.targets, weights, scenes, stage.inputs.data)
+        differences = build_bundle(folder, stage.targets, weights, scenes, made_from)
     stage.log({"onnx_difference": differences})
     stage.register_bundle()

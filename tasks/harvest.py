@@ -11,8 +11,9 @@ from pipeline_core.engine.aligner import Aligner
 from pipeline_core.errors import ImageError
 from pipeline_core.files import files_under, fingerprint, whole_folder
 from pipeline_core.media.video import is_video
-from pipeline_core.store.harvests import SHEET, write_harvest
+from pipeline_core.store.harvests import SHEET, read_video, write_harvest
 from pipeline_core.store.project import Project
+from pipeline_core.targets.sources import read_sources
 from tasks.tools import track
 
 
@@ -23,20 +24,22 @@ def harvest_videos(project: Project, aligner: Aligner, videos: Sequence[Path]) -
 
 
 def harvest_dropped(project: Project) -> None:
-    """The videos in videos/ that have no harvest yet."""
+    """The videos in videos/ that have no harvest yet, or one that a changed target has voided."""
     videos = list(filter(is_video, files_under(project.videos)))
     if not videos:
         return
-    aligner = open_project(project)
+    aligner, sources = open_project(project), read_sources(project.targets)
     # A video that gave nothing is tried again only when it or the targets have changed.
     sought = "\n".join(target.identity for target in aligner.targets)
     for video in videos:
         content = fingerprint(video)
         tried = project.scratch / "harvested" / content
-        if any(project.harvest.glob(f"*-{content}.dvc")) or (
-            tried.exists() and tried.read_text("utf-8") == sought
-        ):
+        if tried.exists() and tried.read_text("utf-8") == sought:
             continue
+        if pointer := next(project.harvest.glob(f"*-{content}.dvc"), None):
+            folder = pointer.with_suffix("")
+            if not folder.exists() or all(read_video(folder, aligner.targets, sources)):
+                continue
         _harvest(project, aligner, video)
         tried.parent.mkdir(parents=True, exist_ok=True)
         tried.write_text(sought, "utf-8")
@@ -49,17 +52,17 @@ def _harvest(project: Project, aligner: Aligner, video: Path) -> bool:
         say(str(error))
         return False
     if not harvest.kept:
-        say(f"{video}: none of its {harvest.frames} frames shows one target clearly.")
+        say(f"{video}: none of its {harvest.frames} frames shows a target clearly.")
         return False
     content = fingerprint(video)
     name = f"video-{re.sub(r'[^A-Za-z0-9]+', '-', video.stem)[:40]}-{content}"
     folder = next(project.harvest.glob(f"video-*-{content}"), project.harvest / name)
     with whole_folder(folder) as partial:
-        write_harvest(partial, harvest.kept, aligner.targets)
+        write_harvest(partial, harvest.kept, aligner.targets, read_sources(project.targets))
     track(project, folder)
     missed = sum(frame.is_missed for frame in harvest.kept)
     say(
-        f"{video}: kept {len(harvest.kept)} of {harvest.frames} frames, of which the search alone "
-        f"misses {missed}. Look at {folder / SHEET}"
+        f"{video}: kept {len(harvest.kept)} views from {harvest.frames} frames, of which the "
+        f"search alone misses {missed}. Look at {folder / SHEET}"
     )
     return True

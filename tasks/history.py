@@ -5,35 +5,32 @@ import os
 import re
 import socket
 import sqlite3
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import mlflow
 import psutil
 from filelock import FileLock
-from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
-from pipeline_core.errors import TrainingError
+from pipeline_core.errors import PlanemarkError, TrainingError
 from pipeline_core.geometry.plane import Array
 from pipeline_core.media.images import encode
 from pipeline_core.media.typed_files import flattened
 from pipeline_core.store.project import Project
+from tasks.database import database_uri, follow_move, migrate
 from tasks.lifetime import FLOW_PID, dvc_process, identity, is_alive
+from tasks.origin import DIFF, EXPERIMENT, Origin
 
-# Every column in which MLflow keeps an absolute path.
-PATH_COLUMNS = {
-    "experiments": ["artifact_location"],
-    "runs": ["artifact_uri"],
-    "model_versions": ["source", "storage_location"],
-}
 FLOW_RUN = "PLANEMARK_FLOW_RUN"
+SOURCE_NAME = "mlflow.source.name"
 
 # MLflow logs a traceback for each error that it also raises.
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)
@@ -77,11 +74,12 @@ class Record:
     def picture(self, name: str, pixels: Array) -> None:
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, f"{name}.png")).write_bytes(encode(pixels))
-            self.client.log_artifact(self.id, str(path), "pictures")
+            # In no folder: MLflow's Compare lists only the files at the top.
+            self.client.log_artifact(self.id, str(path))
         # Once more under a key, which lets MLflow's charts lay several runs' pictures side by side.
         self.client.log_image(self.id, pixels, key=name, step=0, synchronous=True)
 
-    def attach(self, folder: Path, name: str) -> None:
+    def attach(self, folder: Path, name: str | None = None) -> None:
         self.client.log_artifacts(self.id, str(folder), name)
 
 
@@ -92,12 +90,14 @@ class History:
         self.project, self.name = project, name
         # A queued DVC experiment runs in a temporary copy, yet belongs to the project's history.
         self._home = Project(Path(os.environ.get("DVC_ROOT", project.root)).resolve())
-        database = self._home.root / "mlflow.db"
+        database = self._home.database
         self.server = os.environ.get("MLFLOW_TRACKING_URI")
-        self.uri = self.server or f"sqlite:///{database}"
+        self.uri = self.server or database_uri(database)
         self.artifacts = None if self.server else (self._home.root / "mlruns").as_uri()
         # Two processes that create the database at once both fail.
         with FileLock(self._home.scratch / "history.lock"):
+            if not self.server:
+                migrate(self._home)
             self.client = mlflow.MlflowClient(self.uri, self.uri)
             experiment = self.client.get_experiment_by_name(name)
             if experiment is None:
@@ -108,7 +108,7 @@ class History:
                 if experiment.lifecycle_stage == "deleted":
                     self.client.restore_experiment(self.experiment_id)
                 if self.artifacts and experiment.artifact_location != self.artifacts:
-                    _follow_move(database, experiment.artifact_location, self.artifacts)
+                    follow_move(database, experiment.artifact_location, self.artifacts)
         self.close_dead_runs()
 
     def find(self, **tags: str) -> list[Run]:
@@ -123,51 +123,73 @@ class History:
             if tags.get("host") == socket.gethostname() and not is_alive(tags["process"]):
                 self.client.set_terminated(run.info.run_id, "KILLED")
 
+    def link(self, run_id: str) -> str:
+        """The run's page, from any other of MLflow's."""
+        return f"#/experiments/{self.experiment_id}/runs/{run_id}"
+
     @contextmanager
-    def run(self, title: str, tags: Mapping[str, str]) -> Iterator[Record]:
+    def run(self, stage: str, tags: Mapping[str, str]) -> Iterator[Record]:
         """A run inside the one that stands for this `dvc repro` or flow run."""
         with _in_one_message():
-            yield from self._run(title, {**tags, **self._origin()})
+            origin = Origin.of(self.project)
+            group = self._group(origin)
+            own = {"stage": stage, SOURCE_NAME: f"tasks/{stage}.py", **tags}
+            own |= {"mlflow.parentRunId": group.info.run_id} | _where(origin, psutil.Process())
+            # The number first, since charts and tables cut a name short.
+            title = f"#{group.data.tags['number']} {stage} {origin.experiment}".strip()
+            run = self.client.create_run(self.experiment_id, None, own, title).info.run_id
+            error: BaseException | None = None
+            try:
+                self.client.log_artifact(run, str(self.project.params))
+                if origin.changes:
+                    self.client.log_text(run, origin.changes, DIFF)
+                yield Record(self.client, run)
+            except BaseException as raised:
+                error = raised
+                raise
+            finally:
+                # On a full disk the first error is the one to show. `close_dead_runs` ends the run.
+                with suppress(MlflowException) if error else nullcontext():
+                    self._end(run, error)
+                    self._settle(group.info.run_id)
 
-    def _run(self, title: str, tags: dict[str, str]) -> Iterator[Record]:
-        group = self._group(tags)
-        title = f"{title} {time.strftime('%m-%d %H:%M')}"  # Or a chart's curves would share a name.
-        run = self.client.create_run(
-            self.experiment_id, tags=tags | {"mlflow.parentRunId": group}, run_name=title
-        )
-        status = "KILLED"
-        try:
-            yield Record(self.client, run.info.run_id)
-            status = "FINISHED"
-        except Exception as error:
-            status = "FAILED"
+    def end_flow_run(self, error: BaseException | None) -> None:
+        """A flow run that neither did anything nor failed leaves no run."""
+        with _in_one_message():
+            if error or self.find(pipeline_run=os.environ[FLOW_RUN]):
+                self._end(self._group(Origin.of(self.project)).info.run_id, error)
+
+    def _end(self, run: str, error: BaseException | None) -> None:
+        if isinstance(error, Exception):
             with suppress(MlflowException):
-                self.client.set_tag(run.info.run_id, "error", str(error)[:4000])
-            raise
-        finally:
-            # On a full disk the first error is the one to show. `close_dead_runs` ends the run.
-            with suppress(MlflowException) if status != "FINISHED" else nullcontext():
-                self.client.set_terminated(run.info.run_id, status)
-                self._settle(group)
+                self.client.set_tag(run, "error", str(error)[:4000])
+        status = "FAILED" if isinstance(error, Exception) else "KILLED" if error else "FINISHED"
+        self.client.set_terminated(run, status)
 
-    def _group(self, tags: Mapping[str, str]) -> str:
+    def _group(self, origin: Origin) -> Run:
         flow_pid = os.environ.get(FLOW_PID)
         starter = psutil.Process(int(flow_pid)) if flow_pid else dvc_process() or psutil.Process()
         flow_run = os.environ.get(FLOW_RUN)
-        key = flow_run or f"{tags['host']}/{starter.pid}/{starter.create_time():.0f}"
+        key = flow_run or f"{socket.gethostname()}/{starter.pid}/{starter.create_time():.0f}"
         with FileLock(self._home.scratch / "history.lock"):
             if known := self.find(pipeline_run=key):
                 self.client.update_run(known[0].info.run_id, "RUNNING")
-                return str(known[0].info.run_id)
+                return known[0]
             how = "flow" if flow_run else "dvc repro" if dvc_process() else "command"
-            if experiment := os.environ.get("DVC_EXP_NAME"):
-                how = f"dvc exp {experiment}"
-            own = self._origin() | {"pipeline_run": key, "process": identity(starter)}
-            title = f"{time.strftime('%Y-%m-%d %H:%M')} {how}"
-            return str(self.client.create_run(self.experiment_id, None, own, title).info.run_id)
+            last = self.client.search_runs(
+                [self.experiment_id], "tags.number != ''", ViewType.ALL, 1
+            )
+            number = int(last[0].data.tags["number"]) + 1 if last else 1
+            tags = {"pipeline_run": key, "number": str(number)} | _where(origin, starter)
+            tags[SOURCE_NAME] = "flows/retrain.py" if flow_run else "dvc.yaml"
+            title = f"#{number} " + (f"dvc exp {tags[EXPERIMENT]}" if origin.experiment else how)
+            return self.client.create_run(self.experiment_id, None, tags, title)
 
     def _settle(self, group: str) -> None:
         """No process outlives `dvc repro`, so each stage leaves the group's status as it stands."""
+        if FLOW_RUN in os.environ:
+            self.close_dead_runs()  # A flow ends its own run, unless it has been killed.
+            return
         latest = {
             run.data.tags["stage"]: run.info.status
             for run in reversed(self.find(**{"mlflow.parentRunId": group}))
@@ -176,29 +198,28 @@ class History:
         if worst != "RUNNING":
             self.client.set_terminated(group, worst)
 
-    def _origin(self) -> dict[str, str]:
-        def git(*arguments: str) -> str:
-            command = ["git", "--no-optional-locks", *arguments]
-            return subprocess.run(
-                command, cwd=self._home.root, capture_output=True, text=True
-            ).stdout
 
-        commit = git("rev-parse", "--verify", "--quiet", "HEAD").strip()
-        return {
-            "mlflow.source.git.commit": commit or "none",
-            "uncommitted_changes": str(bool(git("status", "--porcelain", "--", ".", ":!dvc.lock"))),
-            "host": socket.gethostname(),
-            "process": identity(psutil.Process()),
-        }
+@contextmanager
+def as_one_run(project: Project, name: str, flow_run: str) -> Iterator[None]:
+    """The stages that the block starts share a parent run, which ends as the block does."""
+    with mock.patch.dict(os.environ, {FLOW_RUN: flow_run, FLOW_PID: str(os.getpid())}):
+        try:
+            yield
+        except BaseException as error:
+            with suppress(PlanemarkError):  # The history may be what failed.
+                History(project, name).end_flow_run(error)
+            raise
+        History(project, name).end_flow_run(None)
 
 
-def _follow_move(database: Path, old: str, new: str) -> None:
-    """MLflow has no call for this, so the paths are rewritten in its tables."""
-    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        for table, columns in PATH_COLUMNS.items():
-            for column in columns:
-                connection.execute(
-                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                    f"WHERE substr({column}, 1, length(:old)) = :old",
-                    {"old": old, "new": new},
-                )
+def close_dead_runs(name: str) -> None:
+    History(Project.here(), name)  # Opening it does that.
+
+
+def _where(origin: Origin, process: psutil.Process) -> dict[str, str]:
+    return origin.tags | {
+        "mlflow.source.type": "LOCAL",
+        "mlflow.user": process.username(),
+        "host": socket.gethostname(),
+        "process": identity(process),
+    }

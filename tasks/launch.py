@@ -2,9 +2,11 @@
 
 import importlib
 import os
+import re
 import sys
 
-from pipeline_core.store.params import load_params
+from pipeline_core.console import say
+from pipeline_core.store.params import Params, load_params
 from pipeline_core.store.project import Project
 from tasks.code_links import TRAINING_STAGES, link_code
 from tasks.environment import quick_imports
@@ -12,6 +14,8 @@ from tasks.inputs import Inputs
 from tasks.lifetime import end_with_starters
 from tasks.stage import Stage
 from tasks.witness import witnessed
+
+SHOWN_FIGURES = 6
 
 
 def run_stage(name: str, profile: str) -> None:
@@ -22,7 +26,7 @@ def run_stage(name: str, profile: str) -> None:
     params = load_params(project.params, profile)
     under_torchrun = "TORCHELASTIC_RUN_ID" in os.environ
     if name in TRAINING_STAGES and params.processes > 1 and not under_torchrun:
-        _become_torchrun(name, profile, params.processes)
+        _become_torchrun(name, profile, params)
     end_with_starters()
     with quick_imports():
         main = importlib.import_module(f"tasks.{name}").main
@@ -31,12 +35,12 @@ def run_stage(name: str, profile: str) -> None:
         return
 
     with quick_imports():
-        from tasks.history import History
+        from tasks.history import History, close_dead_runs
 
         history = History(project, params.name)
-    tags = {"stage": name, "profile": profile, "inputs": inputs.fingerprint, "code": inputs.code}
+    tags = {"profile": profile, "inputs": inputs.fingerprint, "code": inputs.code}
     tags |= {f"in.{_tag_name(path)}": content for path, content in inputs.data.items()}
-    with witnessed(params.name), history.run(name, tags) as record:
+    with witnessed(close_dead_runs, params.name), history.run(name, tags) as record:
         declared = {
             key.removeprefix(f"profiles.{profile}.").partition(".")[0] for key in inputs.params
         }
@@ -44,6 +48,7 @@ def run_stage(name: str, profile: str) -> None:
         stage = Stage(project, params, inputs, history, record)
         main(stage)
         inputs.require_unmoved()
+        say(_result(inputs, history.client.get_run(record.id).data.metrics))
     for checkpoint in stage.checkpoint.parent.glob("*"):
         checkpoint.unlink()
     # Once more as the very last act, and with no slow teardown after it: DVC hashes them next.
@@ -53,11 +58,25 @@ def run_stage(name: str, profile: str) -> None:
 
 
 def _tag_name(path: str) -> str:
-    """A folder that a user names may hold characters that MLflow refuses."""
-    return path if path.startswith(("data/", "models/")) or path.isidentifier() else "photos"
+    """A folder that a user names may hold what MLflow refuses: brackets, `..` or a last slash."""
+    return "/".join(re.sub(r"[^\w-]", "_", part) for part in path.split("/") if part)[-200:]
 
 
-def _become_torchrun(name: str, profile: str, processes: int) -> None:
+def _result(inputs: Inputs, metrics: dict[str, float]) -> str:
+    """With the most telling figures: the held-out ones, the whole path's, and the most general."""
+
+    def rank(key: str) -> tuple[bool, int, str]:
+        return not re.search(r"^validation|planemark\.(found|wrong)", key), key.count("."), key
+
+    figures = [f"{key} {metrics[key]:.4g}" for key in sorted(metrics, key=rank)[:SHOWN_FIGURES]]
+    return "; ".join([f"Made {os.path.commonpath(inputs.outputs)}", *figures]) + "."
+
+
+def _become_torchrun(name: str, profile: str, params: Params) -> None:
+    from pipeline_core.learn.common.devices import require_devices
+
+    # Here, since torchrun would bury each process's message under a traceback.
+    require_devices(params.compute.device, processes := params.processes)
     if sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     cores = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)

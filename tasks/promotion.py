@@ -1,19 +1,20 @@
 """Making a version the champion: by the gate, or by hand."""
 
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
 from pipeline_core.errors import FormatError, ProjectError, TrainingError
 from pipeline_core.evaluate.gate import Comparison, Decision, challenge
-from pipeline_core.files import fingerprint, read_json, whole_folder
+from pipeline_core.evaluate.standing import with_standing
+from pipeline_core.files import fingerprint, read_json, whole_folder, write_bytes
 from pipeline_core.store.bundle import read_bundle
-from pipeline_core.store.params import Params
+from pipeline_core.store.params import SMOKE, Params
 from pipeline_core.store.project import Project
 from tasks.history import History, Record
-from tasks.registry import CHAMPION, Registry
+from tasks.registry import CHAMPION, UNJUDGED, Registry
 from tasks.tools import DVC, call, track
 
 OVERRULED = "overruled"
@@ -23,41 +24,53 @@ def promote_if_no_worse(project: Project, params: Params) -> Decision:
     """Judge models/bundle. The folder models/champion is the truth, and the alias follows it."""
     _restore_champion(project)
     registry = Registry(History(project, params.name))
-    version, has_champion = registry.version_of(project.bundle), project.champion.exists()
-    if has_champion and fingerprint(project.champion) == fingerprint(project.bundle):
-        if version and CHAMPION in registry.get(str(version.version)).aliases:
-            return Decision(False, "the champion is this bundle already")
-    elif version and version.tags.get("judged_on") in (
-        OVERRULED if has_champion else "",
-        _evidence(project),
-    ):
-        return Decision(False, f"version {version.version} stays {version.tags['decision']}")
+    if reason := already_decided(project, registry):
+        _note_in_report(project, registry)  # It may have come from DVC's cache.
+        return Decision(False, reason)
 
-    with registry.history.run("promotion", {"stage": "promotion"}) as record:
+    with registry.history.run("promotion", {}) as record:
         version = registry.register(project.bundle, record)
-        decision = _judge(project, params)
+        decision = _judge(project, params, registry)
         evidence = _evidence(project)
         if decision.promote:
             _crown(project, registry, version, project.bundle)
         _log(registry, record, version, decision)
         registry.tag(version, "judged_on", evidence)
+        _note_in_report(project, registry)
+        record.client.log_artifact(record.id, str(project.report))
     return decision
+
+
+def already_decided(project: Project, registry: Registry) -> str | None:
+    """Why models/bundle needs no judging, if it needs none."""
+    version, has_champion = registry.version_of(project.bundle), project.champion.exists()
+    if version is None:
+        return None
+    if has_champion and fingerprint(project.champion) == fingerprint(project.bundle):
+        is_crowned = CHAMPION in registry.get(str(version.version)).aliases
+        return "the champion is this bundle already" if is_crowned else None
+    if version.tags.get("judged_on") in (OVERRULED if has_champion else "", _evidence(project)):
+        return f"version {version.version} stays {version.tags['decision']}"
+    return None
 
 
 def promote_by_hand(project: Project, params: Params, wanted: str) -> str:
     """Returns the version's number."""
     registry = Registry(History(project, params.name))
     version = registry.get(wanted)
-    present = [folder for folder in (project.champion, project.bundle) if folder.exists()]
-    with registry.history.run("promotion", {"stage": "promotion"}) as record:
-        passed_over = [registry.register(folder, record) for folder in present if _is_whole(folder)]
-        # Or the next scheduled run would undo a rollback.
-        for other in (v for v in passed_over if int(v.version) != int(version.version)):
-            registry.tag(other, "judged_on", OVERRULED)
-            registry.tag(other, "decision", f"set aside by hand for version {version.version}")
+    present = [folder for folder in (project.champion, project.bundle) if _is_whole(folder)]
+    with registry.history.run("promotion", {}) as record:
+        others = {int(v.version): v for v in (registry.register(f, record) for f in present)}
+        others.pop(int(version.version), None)
+        replaced = _opponent(project, registry)
         with registry.downloaded(version) as bundle:
             _crown(project, registry, version, bundle)
-        _log(registry, record, version, Decision(True, "chosen by hand"))
+        for other in others.values():
+            # Or the next scheduled run would undo a rollback.
+            registry.tag(other, "judged_on", OVERRULED)
+            registry.add_decision(other, f"set aside by hand for version {version.version}", record)
+        _log(registry, record, version, Decision(True, f"chosen by hand, in place of {replaced}"))
+        _note_in_report(project, registry)
     return str(version.version)
 
 
@@ -82,17 +95,30 @@ def _is_whole(folder: Path) -> bool:
     return True
 
 
-def _judge(project: Project, params: Params) -> Decision:
+def _judge(project: Project, params: Params, registry: Registry) -> Decision:
     candidate = read_bundle(project.bundle)
     if not project.champion.exists():
         judged = read_json(project.gate_report)  # The evaluate stage has made this comparison.
         comparisons = [Comparison(**row) for row in judged["comparisons"]]
-        return Decision(
-            judged["promote"], f"beside the shipped model, {judged['reason']}", comparisons
-        )
-    if fingerprint(project.champion) == fingerprint(project.bundle):
+        decision = Decision(judged["promote"], judged["reason"], comparisons)
+    elif fingerprint(project.champion) == fingerprint(project.bundle):
         return Decision(True, "models/champion holds it already")
-    return challenge(candidate, read_bundle(project.champion).model, project, params)
+    else:
+        champion = read_bundle(project.champion).model
+        ours, theirs = (model.made_from.get("profile") for model in (candidate.model, champion))
+        if ours == SMOKE != theirs:
+            # It is so near the shipped model that the gate may not tell it from a trained one.
+            decision = Decision(False, f"a {SMOKE} model only checks the wiring")
+        else:
+            decision = challenge(candidate, champion, project, params)
+    return replace(decision, reason=f"beside {_opponent(project, registry)}, {decision.reason}")
+
+
+def _opponent(project: Project, registry: Registry) -> str:
+    if not project.champion.exists():
+        return "the shipped model"
+    version = registry.version_of(project.champion)
+    return f"version {version.version}" if version else f"champion {fingerprint(project.champion)}"
 
 
 def _evidence(project: Project) -> str:
@@ -112,10 +138,22 @@ def _crown(project: Project, registry: Registry, version: ModelVersion, bundle: 
 
 def _log(registry: Registry, record: Record, version: ModelVersion, decision: Decision) -> None:
     outcome = f"{'promoted' if decision.promote else 'refused'}: {decision.reason}"
-    registry.tag(version, "decision", outcome)
-    registry.tag(version, "run.promotion", record.id)
+    registry.add_decision(version, outcome, record)
     record.tag({"version": str(version.version), "decision": outcome[:4000]})
     record.log({"promoted": float(decision.promote)})
     comparisons = [asdict(comparison) for comparison in decision.comparisons]
     content = {"decision": outcome, "comparisons": comparisons}
     record.client.log_dict(record.id, content, "decision.json")
+
+
+def _note_in_report(project: Project, registry: Registry) -> None:
+    """The report is older than any decision on its bundle. DVC is given the amended page."""
+    version = registry.version_of(project.bundle) if project.bundle.exists() else None
+    if not (version and project.report.exists()):
+        return
+    page = project.report.read_text("utf-8")
+    amended = with_standing(page, version.tags.get("decision", UNJUDGED))
+    # Of a stale stage the report is another model's, and committing would call it fresh.
+    if amended != page and call(project, *DVC, "status", "--json", "evaluate").strip() == "{}":
+        write_bytes(project.report, amended.encode())
+        call(project, *DVC, "commit", "--force", "--no-relink", "evaluate")

@@ -17,6 +17,7 @@ FILES = {
     "experiments.yaml": "experiments.yaml",
     # DVC needs these folders to exist, and git keeps no empty one.
     "labelled.md": "labelled/README.md",
+    "train.md": "labelled/train/README.md",
     "harvest.md": "harvest/README.md",
     "dvc-config": ".dvc/config",
     "dvc-gitignore": ".dvc/.gitignore",

@@ -51,11 +51,17 @@ class Stage:
         if self.record:
             self.record.client.log_artifact(self.record.id, str(file))
 
-    def register_bundle(self) -> None:
-        if self.history and self.record:
-            from tasks.registry import Registry
+    def register_bundle(self) -> dict[str, str]:
+        """Returns the version's tags, with its number as "version"."""
+        if not (self.history and self.record):
+            return {}
+        from tasks.registry import Registry
 
-            Registry(self.history).register(self.project.bundle, self.record)
+        registry = Registry(self.history)
+        version = registry.register(self.project.bundle, self.record)
+        if self.inputs.stage == "evaluate":
+            registry.add_evaluation(version)
+        return version.tags | {"version": str(version.version)}
 
     @contextmanager
     def output(self, folder: Path, attach: bool = True) -> Iterator[Path]:
@@ -69,4 +75,4 @@ class Stage:
         root = self.project.root
         self.record.tag({f"out.{path}": fingerprint(root / path) for path in self.inputs.outputs})
         if attach:
-            self.record.attach(folder, folder.name)
+            self.record.attach(folder)

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any
 
 from pipeline_core.errors import ProjectError
+from pipeline_core.files import write_bytes
 from pipeline_core.media.typed_files import edit_yaml, read_yaml
 from pipeline_core.store.migrations import migrate_experiments, migrate_graph, migrate_params
 from pipeline_core.store.params import load_params
 from pipeline_core.store.project import Project
 from tasks.code_links import link_code
-from tasks.scaffold import TEMPLATE
+from tasks.scaffold import FILES, TEMPLATE
 
 
 def require_current(project: Project) -> None:
@@ -22,6 +23,8 @@ def upgrade_project(project: Project) -> list[str]:
     """Returns the names of the files that changed."""
     load_params(project.params)  # A mistake in it is named before anything is touched.
     link_code(project)
+    if not (note := project.root / FILES["train.md"]).parent.exists():
+        write_bytes(note, (TEMPLATE / "train.md").read_bytes())
     # dvc.yaml last, since it is what marks a project as outdated.
     migrations: dict[str, Callable[[Any], None]] = {
         "params.yaml": migrate_params,

@@ -1,17 +1,19 @@
-"""A small process that outlives a stage, and closes its run if the stage was killed outright."""
+"""A small process that outlives this one, and clears up if this one was killed outright."""
 
 import os
+import pkgutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
 @contextmanager
-def witnessed(name: str) -> Iterator[None]:
-    """`name` is the history's. The witness has its own session, so a killed group spares it."""
-    command = [sys.executable, "-P", "-m", "tasks.witness", name, str(os.getpid())]
+def witnessed(clear_up: Callable[[str], None], argument: str) -> Iterator[None]:
+    """The witness has its own session, so a killed group spares it."""
+    function = f"{clear_up.__module__}:{clear_up.__name__}"
+    command = [sys.executable, "-P", "-m", "tasks.witness", str(os.getpid()), function, argument]
     nowhere = subprocess.DEVNULL
     witness = subprocess.Popen(
         command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
@@ -24,9 +26,6 @@ def witnessed(name: str) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    while os.getppid() == int(sys.argv[2]):
+    while os.getppid() == int(sys.argv[1]):
         time.sleep(0.2)
-    from pipeline_core.store.project import Project
-    from tasks.history import History
-
-    History(Project.here(), sys.argv[1])  # Opening the history closes its dead runs.
+    pkgutil.resolve_name(sys.argv[2])(sys.argv[3])

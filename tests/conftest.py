@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from hypothesis import settings
-from support import REPOSITORY, TILTED, Workspace, filmed
+from support import ODD_FOLDER, REPOSITORY, TILTED, Workspace, filmed
 
 from pipeline_core.media.video import video_writer
 from pipeline_core.store.params import load_params
@@ -80,7 +80,7 @@ def empty(tmp_path):
 @pytest.fixture(scope="session")
 def trained_original(tmp_path_factory):
     """One photo and one shape, briefly trained, and promoted by the flow."""
-    project = Workspace.create(tmp_path_factory.mktemp("trained") / "project")
+    project = Workspace.create(tmp_path_factory.mktemp("trained") / ODD_FOLDER / "project")
     project.add_examples("astronaut.jpg", "arrow-left.svg")
     project.set("profiles.smoke.homonav.steps", 80)
     project.set("profiles.smoke.synthesize.test_scenes_per_target", 2)

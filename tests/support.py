@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import time
+import urllib.request
 from contextlib import suppress
 from functools import cache, reduce
 from operator import getitem
@@ -33,6 +34,8 @@ SAMPLES = REPOSITORY / "tests/samples"
 TILTED = np.array([[250.0, 90], [610, 150], [560, 500], [190, 470]])
 STAGES = ["render", "synthesize", "keypoints_stage1", "keypoints_stage2", "homonav"]
 STAGES += ["pairs", "bundle", "evaluate"]
+# Databases and artifacts are named by URLs, in which these signs mean something.
+ODD_FOLDER = "what? a%20b"
 GIT_IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -107,6 +110,12 @@ def wait_for(condition, seconds=240):
     return result
 
 
+def answers(address):
+    with suppress(OSError), urllib.request.urlopen(f"{address}/health", timeout=2):
+        return True
+    return False
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -125,6 +134,7 @@ class Workspace:
 
     @classmethod
     def create(cls, root, *options):
+        root.parent.mkdir(exist_ok=True)
         cls(root.parent).planemark("init", root, *options)
         workspace = cls(root)
         workspace.set("profile", "smoke")
@@ -172,6 +182,11 @@ class Workspace:
         self.commit()
         self.call("git", "push", "--set-upstream", "origin", "HEAD")
         self.dvc("push", "--run-cache")
+
+    def shadow_our_modules(self):
+        """A user's own modules of these names must never be imported."""
+        for name in ("tasks", "flows"):
+            (self.root / f"{name}.py").write_text("raise SystemExit('shadowed')")
 
     def add_examples(self, *names):
         self.planemark("add", *(REPOSITORY / "targets" / name for name in names))

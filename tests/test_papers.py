@@ -140,7 +140,7 @@ def test_the_grid_losses_by_their_equations(params, neighbourhood, cells):
     grid[0, :, :, 3 : 2 + 3 * K : 3] = (2 - y)[..., None]
     grid[0, :, :, 0] = -math.log(3)
     terms = network.grid_losses(
-        grid.requires_grad_(), torch.tensor([0]), torch.tensor([1]), true_xy
+        grid.requires_grad_(), torch.tensor([0]), torch.tensor([1]), true_xy, True
     )
     rest, doubt = 0.1 * (25 - cells), (0.5 - (math.e**0.5 - 1) / (math.e - 1)) ** 2 / 2
     assert {name: term.item() for name, term in terms.items()} == pytest.approx(

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from support import STAGES, Workspace, stages_run
@@ -15,9 +16,10 @@ def smoke(tmp_path_factory):
     project = Workspace.create(tmp_path_factory.mktemp("smoke") / "project", "--examples")
     project.set("retraining.scenes_per_target", 1)
     project.set("evaluate.shape_scenes", 4)
+    shutil.copytree(project.root / "backgrounds", project.root / "data/photos (2024)")
+    project.set("backgrounds", "data/photos (2024)/")
     project.commit()
-    # A user's own module of this name must not shadow the stages.
-    (project.root / "tasks.py").write_text("raise SystemExit('shadowed')")
+    project.shadow_our_modules()
     assert stages_run(project.dvc("repro")) == STAGES
     return project
 
@@ -48,8 +50,15 @@ def test_every_stage_is_in_mlflow_under_one_pipeline_run(smoke):
         assert (run.info.status, run.data.tags["mlflow.source.git.commit"]) == ("FINISHED", commit)
         assert run.data.params["profile"] == "smoke"
         assert run.data.metrics
-        assert history.client.list_artifacts(run.info.run_id)
+        assert run.data.tags["uncommitted_changes"] == "False"
     homonav = runs["homonav"]
+    assert (homonav.info.run_name, homonav.data.tags["mlflow.source.name"]) == (
+        "#1 homonav",
+        "tasks/homonav.py",
+    )
+    # MLflow's Compare lists no file in a folder.
+    at_top = {file.path for file in history.client.list_artifacts(homonav.info.run_id)}
+    assert {"views.png", "network.json", "params.yaml"} <= at_top
     assert homonav.data.params["homonav.steps"] == "20"
     assert len(history.client.get_metric_history(homonav.info.run_id, "loss")) == 3
     shards = "data/shards/backgrounds"
@@ -60,6 +69,9 @@ def test_plain_repro_registers_and_does_not_promote(smoke):
     version = smoke.registry.get("1")
     assert {f"run.{stage}" for stage in STAGES} <= version.tags.keys()
     assert not version.aliases
+    assert version.tags["decision"] == "not judged yet"
+    assert version.description.endswith("Not judged yet: `planemark run` does that.")
+    assert '<dd id="standing">Not judged yet.</dd>' in smoke.project.report.read_text()
     assert not smoke.project.champion.exists()
 
 
@@ -82,6 +94,10 @@ def test_a_homonav_param_reruns_only_homonav_and_what_follows(smoke):
         "homonav",
         *STAGES[-2:],
     ]
+    assert (first["uncommitted_changes"], second["uncommitted_changes"]) == ("False", "True")
+    assert "with uncommitted changes" in smoke.registry.get("2").description
+    diff = smoke.history.client.download_artifacts(second["run.bundle"], "uncommitted.diff")
+    assert "+    stable_warp: 0.5" in Path(diff).read_text()
 
 
 def test_a_misspelt_param_stops_the_first_stage_with_one_message(empty):

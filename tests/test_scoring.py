@@ -1,16 +1,24 @@
+from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+from support import TILTED, pasted, proposal_at
 
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.evaluate.calibration import calibrated, error_scale
 from pipeline_core.evaluate.examples import Example, Truth, labelled_examples
 from pipeline_core.evaluate.gate import Scorecard, decide
 from pipeline_core.evaluate.keypoints import reconstruction_error, score_keypoints
 from pipeline_core.evaluate.metrics import Answer, Results, outcome, size_error
-from pipeline_core.geometry.plane import box_corners, shift, stretch
+from pipeline_core.geometry.plane import box_corners, homography_between, shift, stretch
 from pipeline_core.media.images import encode
 from pipeline_core.store.shards import Row
+from pipeline_core.synthesis import clutter
+from pipeline_core.synthesis.sets import Synthesizer
 from pipeline_core.targets.labelled import LabelledPhoto, LabelledSet, LabelledTarget
+from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.template import Template
 
 SQUARE = box_corners(0, 0, 100, 100)
@@ -106,3 +114,56 @@ def test_the_gate_has_enough_scenes_to_see_three_in_ten_lost(params):
     others = dict.fromkeys("bcdefghijklmnopqrstuvw", [0.95] * count)
     after = card(a=np.where(np.arange(count) < int(0.3 * count), 0, 0.95), **others)
     assert "a fell" in decide(after, card(a=[0.95] * count, **others), params.retraining).reason
+
+
+def test_a_symmetric_target_is_right_in_any_of_its_turns(tmp_path, arrow):
+    cross = np.zeros((300, 300), np.uint8)
+    cross[120:180, 20:280] = cross[20:280, 120:180] = 255
+    (tmp_path / "cross.png").write_bytes(encode(cross))
+    for target, error in (
+        (render_target(Source(tmp_path / "cross.png", "cross")), 0),
+        (arrow, 200),
+    ):
+        truth = Truth.of(proposal_at(target, SQUARE))
+        turned = Answer(target.name, np.roll(SQUARE, 1, axis=0))
+        scored = outcome(Example("", None, [truth]), [turned], (300, 400))
+        assert (scored.errors, scored.wrong) == ([pytest.approx(error, abs=1)], bool(error))
+
+
+def test_labels_of_a_target_that_the_model_lacks_count_for_no_method(astronaut):
+    photo = LabelledPhoto(file="b.jpg", target="coffee", corners=SQUARE.tolist())
+    labelled = LabelledSet(Path(), [LabelledTarget(name="coffee")], [photo])
+    (example,) = labelled_examples(labelled, [astronaut])
+    assert (example.truths, labelled.left_out([astronaut])) == ([], {"coffee"})
+
+
+def test_scenes_that_judge_share_no_photo_with_training(params, backgrounds, arrow):
+    sets = Synthesizer([arrow], backgrounds, params.synthesize, 0)
+
+    def photos_in(*names):
+        with mock.patch.object(clutter, "_photo", wraps=clutter._photo) as read:
+            for name, index in product(names, range(8)):
+                sets._row(name, None, index)
+        return {call.args[0] for call in read.call_args_list}
+
+    judging = photos_in("test_scenes", "validation_scenes")
+    assert len(judging) == len(backgrounds) // 4
+    assert not judging & photos_in("backgrounds", "roads")
+
+
+@pytest.mark.parametrize(("count", "scale"), [(0, 1), (100, 2), (9900, 3.945)])
+def test_error_bars_widen_as_far_as_the_scenes_can_vouch(count, scale):
+    assert error_scale([4.0] * count) == pytest.approx(scale, abs=1e-3)
+
+
+def test_calibration_widens_the_bars_of_the_kind_whose_errors_exceed_them(astronaut):
+    aligner, photo = Aligner([astronaut]), pasted(astronaut.image, TILTED)
+    (found,) = aligner.align(encoded := encode(photo))
+    # A truth that lies eight bars from the answer.
+    true_xy = found.corners + 8 * found.error_px * RIGHT
+    scenes = [Row(encoded, "astronaut", homography_between(astronaut.corners_xy, true_xy))] * 4
+    before, after = (
+        m.calibration.error_scales for m in (aligner.model, calibrated(aligner, scenes))
+    )
+    assert after["photo"] / before["photo"] == pytest.approx(8 ** (4 / 104), abs=2e-3)
+    assert after["shape"] == before["shape"]

@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from pipeline_core.store.model import Model
 from pipeline_core.store.params import Params, Retraining
 from pipeline_core.store.project import Project
 from pipeline_core.store.shards import Row, read_rows
-from pipeline_core.synthesis.clutter import find_photos
+from pipeline_core.synthesis.clutter import find_photos, held_out
 from pipeline_core.synthesis.scenes import scene
 from pipeline_core.targets.labelled import labelled_sets_in
 from pipeline_core.targets.target import Target, of_kind
@@ -56,6 +56,8 @@ class Decision:
     promote: bool
     reason: str
     comparisons: list[Comparison] = field(default_factory=list)
+    # What it rests on, by test and then by side.
+    answers: dict[str, dict[str, Results]] = field(default_factory=dict)
 
 
 def challenge(candidate: Bundle, opponent: Model, project: Project, params: Params) -> Decision:
@@ -68,8 +70,9 @@ def challenge(candidate: Bundle, opponent: Model, project: Project, params: Para
         "labelled photos": [one for photos in sets for one in labelled_examples(photos, targets)],
     }
     cards = {side: Scorecard() for side in models}
-    for test, examples in tests.items():
-        for side, results in run_methods(methods, examples).items():
+    answers = {test: run_methods(methods, examples) for test, examples in tests.items()}
+    for test, sides in answers.items():
+        for side, results in sides.items():
             cards[side].add(test, results)
     if opponent.keypoints:
         shapes = [
@@ -77,12 +80,13 @@ def challenge(candidate: Bundle, opponent: Model, project: Project, params: Para
         ]
         for side, model in models.items():
             cards[side].scores |= _keypoint_scores(model, shapes, project)
-    return decide(cards["candidate"], cards["opponent"], params.retraining)
+    decision = decide(cards["candidate"], cards["opponent"], params.retraining)
+    return replace(decision, answers=answers)
 
 
 def _scenes(targets: Sequence[Target], project: Project, params: Params) -> list[Example]:
     """As many whatever the profile, since a few scenes cannot tell a loss from noise."""
-    photos = find_photos(project.root / params.backgrounds)
+    photos = held_out(find_photos(project.root / params.backgrounds))
 
     def drawn(job: tuple[Target | None, int]) -> Row:
         target, index = job

@@ -23,7 +23,6 @@ from pipeline_core.geometry.plane import Array, from_affine, project, resizing, 
 from pipeline_core.media.images import grey, resize, shrink_to, size_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.labelled import LabelledSet
-from pipeline_core.targets.render import render_target
 from pipeline_core.targets.target import Target, of_kind
 from pipeline_core.targets.template import Template
 
@@ -51,7 +50,13 @@ def beside_peers(aligner: Aligner, targets: Sequence[Target]) -> dict[str, Metho
 def score_labelled_set(aligner: Aligner, labelled: LabelledSet) -> dict[str, dict[str, float]]:
     if not labelled.photos:
         raise FormatError(f"The set in {labelled.folder} lists no photos. Add them under `photos`.")
-    targets = [render_target(source) for source in labelled.sources]
+    by_name = {target.name: target for target in aligner.targets}
+    for unknown in {photo.target for photo in labelled.photos} - {None, *by_name}:
+        raise FormatError(
+            f"The set in {labelled.folder} has no reference for {unknown!r}, and the model has no "
+            "such target. Give it a `reference`, or run this in its project."
+        )
+    targets = [by_name[target.name] for target in labelled.targets if target.name in by_name]
     examples = labelled_examples(labelled, aligner.targets)
     return {
         method: {key: round(value, 2) for key, value in results.summary.items()}

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import cv2
 import numpy as np
 
 from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, Truth
-from pipeline_core.geometry.plane import Array, extent
-from pipeline_core.media.drawing import BLUE, ORANGE, with_outlines
+from pipeline_core.geometry.plane import Array, extent, project, shift, stretch
+from pipeline_core.media.drawing import BLUE, ORANGE, Colour, with_outlines
 from pipeline_core.media.images import size_wh
 from pipeline_core.media.pyramid import Pyramid
 
@@ -34,6 +35,10 @@ def size_error(corners_xy: Array, true_xy: Array) -> float:
     return 100 * float(np.linalg.norm(corners_xy - true_xy)) / extent(true_xy)
 
 
+def is_found(truth: Truth, error: float) -> bool:
+    return error < (WRONG_FROM if truth.is_rough else FOUND_BELOW)
+
+
 @dataclass(frozen=True)
 class Outcome:
     """One method on one photo."""
@@ -45,10 +50,24 @@ class Outcome:
     ms: float
     diagonal_px: float
 
+    def close_up(self, side: int) -> Array:
+        """The overlay of only the part round its truths and answers, which may be a few pixels."""
+        photo = Pyramid(self.example.read())
+        quads = [corners_xy for corners_xy, _ in self._outlines]
+        low, high = (f(np.concatenate(quads), axis=0).clip(0, photo.wh) for f in (np.min, np.max))
+        span = min(max(photo.wh), max(1.8 * (high - low).max(), side / 3))
+        photo_from_view = shift(*(low + high - span) / 2) @ stretch(span / side, span / side)
+        view = Pyramid(photo.view(photo_from_view, (side, side), cv2.BORDER_CONSTANT))
+        moved = [(project(np.linalg.inv(photo_from_view), xy), c) for xy, c in self._outlines]
+        return with_outlines(view, moved, side)
+
     def overlay(self, longest_side: int) -> Array:
+        return with_outlines(Pyramid(self.example.read()), self._outlines, longest_side)
+
+    @property
+    def _outlines(self) -> list[tuple[Array, Colour]]:
         truths = [(truth.corners_xy, BLUE) for truth in self.example.truths]
-        answers = [(answer.corners_xy, ORANGE) for answer in self.answers]
-        return with_outlines(Pyramid(self.example.read()), truths + answers, longest_side)
+        return truths + [(answer.corners_xy, ORANGE) for answer in self.answers]
 
 
 def outcome(
@@ -59,7 +78,7 @@ def outcome(
     for truth in example.truths:
         error, index = min(
             (
-                (size_error(answer.corners_xy, truth.corners_xy), index)
+                (size_error(answer.corners_xy, truth.nearest_xy(answer.corners_xy)), index)
                 for index, answer in untaken.items()
                 if answer.target == truth.target
             ),
@@ -100,10 +119,9 @@ class Results:
         errors = self.errors()
         figures = {"targets": float(len(errors)), "wrong": float(self.wrong)}
         if len(errors):
-            limits = [WRONG_FROM if truth.is_rough else FOUND_BELOW for truth, _ in self.pairs]
             figures["auc"] = 100 * float(credit(errors).mean())
             figures["auc_diag"] = 100 * float(credit(self.errors("diag")).mean())
-            figures["found"] = 100 * float(np.mean(errors < limits))
+            figures["found"] = 100 * float(np.mean([is_found(*pair) for pair in self.pairs]))
             figures["median"] = float(np.median(errors))
         if self.outcomes:
             figures["ms"] = float(np.median([outcome.ms for outcome in self.outcomes]))

@@ -39,6 +39,8 @@ class Evaluation:
     sets: dict[str, dict[str, Results]] = field(default_factory=dict)
     keypoints: dict[str, PairScores] = field(default_factory=dict)
     pairs: dict[str, Any] = field(default_factory=dict)
+    # The labelled targets that the bundle does not have, or has with another box.
+    left_out: list[str] = field(default_factory=list)
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -82,6 +84,7 @@ def evaluate_project(project: Project, params: Evaluate) -> Evaluation:
             beside_peers(aligner.only(shapes), shapes), examples
         )
     sets = labelled_sets_in(project.labelled)
+    evaluation.left_out = sorted({name for one in sets for name in one.left_out(bundle.targets)})
     if real := [example for s in sets for example in labelled_examples(s, bundle.targets)]:
         named = {truth.target for example in real for truth in example.truths}
         methods = beside_peers(

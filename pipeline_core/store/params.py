@@ -16,6 +16,8 @@ FORMAT = 2
 # dvc.yaml watches only these inside a profile, so no other may be set there.
 PROFILE_SECTIONS = ["synthesize", "keypoints_stage1", "keypoints_stage2", "homonav", "pairs"]
 FEW_SHAPES = 5
+# The profile that only checks the wiring.
+SMOKE = "smoke"
 
 
 def _ascending(pair: tuple[float, float]) -> tuple[float, float]:

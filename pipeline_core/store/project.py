@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline_core.errors import ProjectError
+from pipeline_core.files import files_under
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Project:
     @property
     def labelled(self) -> Path:
         return self.root / "labelled"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "mlflow.db"
 
     @property
     def history(self) -> Path:
@@ -84,9 +89,22 @@ class Project:
         return self.root / "reports"
 
     @property
+    def report(self) -> Path:
+        return self.reports / "report.html"
+
+    @property
     def gate_report(self) -> Path:
         """How the bundle did against the shipped model."""
         return self.reports / "gate.json"
+
+    @property
+    def pointers(self) -> list[Path]:
+        """The files in which DVC notes what it tracks outside the stages."""
+        inputs = [
+            f for one in (self.targets, self.labelled, self.harvest) for f in files_under(one)
+        ]
+        found = [*self.root.glob("?*.dvc"), *self.models.glob("*.dvc")]
+        return found + [path for path in inputs if path.suffix == ".dvc"]
 
     @property
     def scratch(self) -> Path:

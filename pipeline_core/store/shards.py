@@ -21,6 +21,8 @@ SCHEMA = pa.schema(
         pa.field("image", pa.binary(), nullable=False),
         pa.field("target", pa.string()),
         pa.field("image_from_target", pa.list_(pa.float64())),
+        pa.field("blur_px", pa.float64()),
+        pa.field("lost", pa.float64()),
     ],
     metadata={FORMAT_KEY: str(FORMAT)},
 )
@@ -33,6 +35,9 @@ class Row:
     encoded: bytes
     target: str | None = None
     image_from_target: Array | None = None
+    # Of a scene: the deviation of its blur, and the share of its target that is worn or hidden.
+    blur_px: float | None = None
+    lost: float | None = None
 
     @property
     def image(self) -> Array:
@@ -43,8 +48,9 @@ def shard_bytes(rows: Sequence[Row], more: Mapping[str, Sequence[Any]] | None = 
     transforms = [
         None if r.image_from_target is None else r.image_from_target.ravel() for r in rows
     ]
+    flaws = [r.blur_px for r in rows], [r.lost for r in rows]
     table = pa.table(
-        [[r.encoded for r in rows], [r.target for r in rows], transforms], schema=SCHEMA
+        [[r.encoded for r in rows], [r.target for r in rows], transforms, *flaws], schema=SCHEMA
     )
     for name, values in (more or {}).items():
         table = table.append_column(name, pa.array(values))
@@ -70,8 +76,9 @@ def read_rows(folder: Path) -> Iterator[Row]:
 
 
 def row_of(record: Mapping[str, Any]) -> Row:
-    transform = record["image_from_target"]
-    return Row(record["image"], record["target"], transform and np.reshape(transform, (3, 3)))
+    transform = record["image_from_target"] and np.reshape(record["image_from_target"], (3, 3))
+    flaws = record.get("blur_px"), record.get("lost")
+    return Row(record["image"], record["target"], transform, *flaws)
 
 
 def read_records(folder: Path) -> Iterator[dict[str, Any]]:

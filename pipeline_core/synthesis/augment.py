@@ -31,9 +31,14 @@ def template_view(
     return _apply(rng, _look_pipeline(views), view)["image"], view_from_template
 
 
-def photograph(rng: np.random.Generator, scene: Array) -> Array:
-    """Light, focus and noise. Nothing moves, so the scene's transform stays exact."""
-    return _apply(rng, _camera_pipeline(), scene)["image"]
+def photograph(rng: np.random.Generator, scene: Array) -> tuple[Array, float]:
+    """Light, focus and noise, with the blur's deviation. Nothing moves, so labels stay exact."""
+    taken = _apply(rng, _camera_pipeline(), scene)
+    kernel = np.ravel(
+        dict(taken["applied_transforms"]).get("GaussianBlur", {"kernel": 1})["kernel"]
+    )
+    offsets = np.arange(len(kernel)) - len(kernel) // 2
+    return taken["image"], float(np.sqrt(kernel @ offsets**2))
 
 
 def _apply(rng: np.random.Generator, pipeline: A.Compose, image: Array) -> Any:
@@ -84,4 +89,4 @@ def _camera_pipeline() -> A.Compose:
         A.GaussianBlur(blur_limit=(9, 9), sigma_limit=(0.3, 1.6), p=0.8),
         A.GaussNoise(std_range=(0.005, 0.03), per_channel=False, p=0.7),
     ]
-    return A.Compose(steps, strict=True)
+    return A.Compose(steps, strict=True, save_applied_params=True)

@@ -15,6 +15,7 @@ from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.synthesis.roads import blobs
 
 LETTERS = list(string.ascii_letters + string.digits + "   ")
+HELD_OUT_EVERY = 4
 
 
 def find_photos(folder: Path, param: str = "backgrounds") -> list[Path]:
@@ -25,6 +26,16 @@ def find_photos(folder: Path, param: str = "backgrounds") -> list[Path]:
             "Name a folder of photos that do not show your targets."
         )
     return photos
+
+
+def held_out(photos: Sequence[Path]) -> list[Path]:
+    """Those from which the scenes are cut that judge a model."""
+    return list(photos[::-HELD_OUT_EVERY])
+
+
+def for_training(photos: Sequence[Path]) -> list[Path]:
+    """The others. A single photo has to serve for both."""
+    return sorted({*photos} - {*held_out(photos)}) or list(photos)
 
 
 def clutter(

@@ -31,7 +31,7 @@ def scene(
     wh = scaled_wh((1, 0.75), params.scene_side)
     ground = resize(clutter(rng, photos, scaled_wh(wh, 0.5), params.clutter_share), wh)
     if target is None:
-        return Row(encode(photograph(rng, ground), "JPEG"))
+        return Row(encode(photograph(rng, ground)[0], "JPEG"))
     is_shape, poses = target.kind == "shape", params.scenes
     if is_shape:
         ground = resize(road(rng, resize(ground, scaled_wh(wh, 0.5))), wh)
@@ -48,9 +48,10 @@ def scene(
     scene_from_target = scene_from_unit @ np.linalg.inv(target.target_from_unit)
     scene_from_target /= scene_from_target[2, 2]
     layer = _layer(target, scene_from_target, wh)
+    whole, left = int(layer[..., 3].sum()), layer[..., 3].copy()
     if is_shape:
         if rng.random() < poses.wear:
-            layer[..., 3] = wear(rng, layer[..., 3], float(size_px[0]))
+            layer[..., 3] = left = wear(rng, left, float(size_px[0]))
         picture = shadowed(rng, over(layer, ground))
     else:
         picture = over(layer, ground)
@@ -58,7 +59,10 @@ def scene(
             if any(half_size):
                 block_xy = project(scene_from_unit, (x, y) + (2 * UNIT_CORNERS - 1) * half_size)
                 cv2.fillPoly(picture, [block_xy.astype(np.int32)], rng.integers(0, 256, 3).tolist())
-    return Row(encode(photograph(rng, picture), "JPEG"), target.name, scene_from_target)
+                cv2.fillPoly(left, [block_xy.astype(np.int32)], [0])
+    picture, blur_px = photograph(rng, picture)
+    lost = 1 - int(left.sum()) / max(1, whole)
+    return Row(encode(picture, "JPEG"), target.name, scene_from_target, blur_px, lost)
 
 
 def background(rng: np.random.Generator, photos: Sequence[Path], params: Synthesize) -> Row:

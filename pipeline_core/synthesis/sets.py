@@ -14,6 +14,7 @@ from pipeline_core.media.images import encode
 from pipeline_core.store.params import Compute, Synthesize
 from pipeline_core.store.shards import Row, shard_bytes, shard_path
 from pipeline_core.synthesis.augment import template_view
+from pipeline_core.synthesis.clutter import for_training, held_out
 from pipeline_core.synthesis.scenes import background, road_background, scene
 from pipeline_core.synthesis.workers import map_on_workers
 from pipeline_core.targets.target import Target, of_kind
@@ -85,17 +86,21 @@ class Synthesizer:
     def _row(self, set_name: str, target: str | None, index: int) -> Row:
         rng = np.random.default_rng([self.seed, zlib.crc32(f"{set_name}/{target}".encode()), index])
         if set_name == "backgrounds":
-            return background(rng, self.photos, self.params)
+            return background(rng, self._training_photos, self.params)
         if set_name == "roads":
-            return road_background(rng, self.photos)
+            return road_background(rng, self._training_photos)
         if "scenes" in set_name:
             shown = next((t for t in self.targets if t.name == target), None)
-            return scene(rng, shown, self.photos, self.params)
+            return scene(rng, shown, held_out(self.photos), self.params)
         template, is_test = self._templates[str(target)], "stage" not in set_name
         view, view_from_template = template_view(
             rng, template.image, self.params.templates, is_test
         )
         return Row(encode(view), target, view_from_template @ template.template_from_target)
+
+    @cached_property
+    def _training_photos(self) -> list[Path]:
+        return for_training(self.photos)
 
     @cached_property
     def _templates(self) -> dict[str, Template]:

@@ -21,6 +21,7 @@ from pipeline_core.store.params import Compute
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 Submit = Callable[[Any], "Future[Any]"]
+WAITING_AT_ZERO = 16
 _adopted: list[Callable[[Any], Any]] = []
 
 
@@ -77,10 +78,9 @@ def _ray_pool(work: Callable[[Any], Any], compute: Compute) -> Iterator[tuple[Su
         try:
             shared = ray.put(work)
             call: Any = ray.remote(lambda work, job: work(job))
-            yield (
-                (lambda job: call.remote(shared, job).future()),
-                int(ray.cluster_resources()["CPU"]),
-            )
+            # A cluster that is scaled to zero has no cores, and grows by the jobs that wait.
+            cores = int(ray.cluster_resources().get("CPU", 0)) or compute.workers or WAITING_AT_ZERO
+            yield (lambda job: call.remote(shared, job).future()), cores
         finally:
             ray.shutdown()
 

@@ -2,20 +2,14 @@
 
 import sys
 import urllib.request
-from contextlib import suppress
+from pathlib import Path
 
 import pytest
-from support import STAGES, Workspace, free_port, stages_run, wait_for
+from support import STAGES, Workspace, answers, free_port, stages_run, wait_for
 
 from pipeline_core.files import fingerprint
 
 pytestmark = pytest.mark.ops
-
-
-def answers(address):
-    with suppress(OSError), urllib.request.urlopen(f"{address}/health", timeout=2):
-        return True
-    return False
 
 
 def test_a_second_clone_aligns_after_a_pull_and_trains_nothing(trained, tmp_path):
@@ -37,7 +31,7 @@ def test_a_moved_project_keeps_its_history_and_champion(trained, tmp_path):
     history = moved.history
     run = history.find(stage="homonav")[0]
     assert run.info.artifact_uri.startswith(moved.root.as_uri())
-    assert history.client.list_artifacts(run.info.run_id, "pictures")
+    assert "views.png" in [file.path for file in history.client.list_artifacts(run.info.run_id)]
     assert "up to date" in moved.dvc("status").stdout
 
 
@@ -51,6 +45,12 @@ def test_an_experiment_in_a_temporary_copy_joins_the_history_with_its_lineage(tr
     ]
     group = history.client.get_run(second["run.bundle"]).data.tags["mlflow.parentRunId"]
     assert history.client.get_run(group).info.run_name.endswith("dvc exp wider")
+    assert "with uncommitted changes, as the experiment wider" in (
+        trained.registry.get("2").description
+    )
+    for name in ("params.yaml", "uncommitted.diff"):
+        kept = history.client.download_artifacts(second["run.bundle"], name)
+        assert "made_up: 50" in Path(kept).read_text()
 
 
 def test_a_teams_server_gets_the_runs_and_the_model(trained, tmp_path):
@@ -97,3 +97,33 @@ def test_rays_shards_equal_the_local_ones(trained):
     assert "Started a local Ray instance" in done.stderr
     assert fingerprint(trained.project.shards) == local
     wait_for(lambda: not trained.processes(), seconds=30)
+
+
+SCALED_TO_ZERO = """
+import threading
+from pipeline_core.store.params import load_params
+from pipeline_core.store.project import Project
+from pipeline_core.synthesis.workers import _private_ray, map_on_workers
+
+with _private_ray(True):
+    import ray.cluster_utils
+
+    head = {"num_cpus": 0, "include_dashboard": False}
+    cluster = ray.cluster_utils.Cluster(True, head_node_args=head)
+    real_put = ray.put
+
+    def put_then_grow(work):
+        threading.Timer(1, lambda: cluster.add_node(wait=False, num_cpus=1)).start()
+        return real_put(work)
+
+    ray.put, compute = put_then_grow, load_params(Project.here().params).compute
+    there = compute.model_copy(update={"ray_address": cluster.address})
+    print(list(map_on_workers(abs, [-1, -2, -3], there)))
+"""
+
+
+def test_a_ray_cluster_with_no_worker_yet_is_waited_for(empty):
+    try:
+        assert "[1, 2, 3]" in empty.call(sys.executable, "-c", SCALED_TO_ZERO).stdout
+    finally:
+        empty.end_processes()

@@ -36,6 +36,7 @@ def wait_until_logging(workspace, stage):
 def test_kill_in_each_stage_then_the_same_model_as_an_unbroken_run(trained):
     """Also two runs with one seed: every stage is run again, and must give what it gave."""
     champion, metrics = fingerprint(trained.project.champion), trained.metrics
+    version = trained.registry.get("1")
     trained.set("compute.checkpoint_seconds", 0.01)
     for stage in STAGES:
         rerun = ["repro", "--force", "--single-item", stage]
@@ -53,6 +54,8 @@ def test_kill_in_each_stage_then_the_same_model_as_an_unbroken_run(trained):
         assert stage != "homonav" or "Resuming from step" in done.stderr
     assert fingerprint(trained.project.bundle) == champion
     assert trained.metrics == metrics
+    again = trained.registry.get("1")
+    assert (again.tags, again.description) == (version.tags, version.description)
     assert "RUNNING" not in [run.info.status for run in trained.history.find()]
     assert_cache_is_sound(trained)
 
@@ -78,6 +81,33 @@ def test_killing_dvc_alone_ends_its_stage(trained):
     wait_for(lambda: not trained.processes(), seconds=20)
     assert statuses(trained, "homonav")[0] == "KILLED"
     assert not (trained.project.models / "homonav").exists()
+
+
+def test_a_flow_killed_outright_leaves_no_server_and_no_running_run(trained):
+    trained.set("profiles.smoke.homonav.steps", 100_000)
+    client, process = trained.history.client, trained.start("planemark", "run")
+    wait_until_logging(trained, "homonav")
+    assert any("uvicorn" in one.cmdline() for one in trained.processes())
+    run = trained.history.find(stage="homonav")[0]
+    process.kill()
+    process.wait()
+    wait_for(lambda: not trained.processes(), seconds=60)
+    for own in (run.info.run_id, run.data.tags["mlflow.parentRunId"]):
+        assert client.get_run(own).info.status == "KILLED"
+
+
+def test_a_flow_that_fails_at_its_push_has_failed_in_mlflow(trained, tmp_path):
+    trained.share(tmp_path)
+    (hook := tmp_path / "origin.git/hooks/pre-receive").write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    trained.set("retraining.commit", True)
+    trained.set("retraining.retries", 0)
+    trained.set("evaluate.worst_cases", 2)
+    assert "evaluate: ran" in trained.planemark("run", status=1).stderr
+    stage = trained.history.find(stage="evaluate")[0]
+    flow = trained.history.client.get_run(stage.data.tags["mlflow.parentRunId"])
+    assert (stage.info.status, flow.info.status) == ("FINISHED", "FAILED")
+    assert "`git push` failed" in flow.data.tags["error"]
 
 
 def test_a_param_edited_during_training_is_not_given_the_old_result(trained):

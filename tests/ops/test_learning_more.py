@@ -4,23 +4,27 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
-from support import TILTED, corner_error
+from support import TILTED, corner_error, save_visit
 
 from pipeline_core.geometry.plane import project
 from pipeline_core.store.bundle import read_bundle
 from pipeline_core.store.harvests import read_harvest
+from tasks.harvest import harvest_dropped
 
 pytestmark = pytest.mark.ops
 
 
-def test_a_dropped_video_is_harvested_once_and_trained_on(trained, clip):
+def test_a_dropped_video_is_harvested_once_and_trained_on(trained, clip, tmp_path, capsys):
     shutil.copy(clip, trained.project.videos / "a visit.mp4")
     (trained.project.videos / "broken.mov").write_text("no video")
+    trained.planemark("align", save_visit(tmp_path / "visit.png"), "--out", tmp_path / "out")
+    shutil.move(tmp_path / "out/truth.json", trained.project.labelled / "train")
     first = trained.planemark("run").stderr
     assert "broken.mov cannot be read" in first
     assert "homonav: ran" in first
+    assert "real" not in trained.metrics
     assert "keypoints_stage1: up to date" in first
-    assert "romoted: " in first
+    assert "Promoted: beside version 1, none of 2 targets is worse" in first
 
     (pointer,) = trained.project.harvest.glob("*.dvc")
     assert set(pq.read_table(pointer.with_suffix("") / "00000.parquet")["labels"].to_pylist()) == {
@@ -34,13 +38,14 @@ def test_a_dropped_video_is_harvested_once_and_trained_on(trained, clip):
         found_xy = project(frame.row.image_from_target, astronaut.corners_xy)
         assert corner_error(found_xy, (TILTED - 3 * frame.frame) * 768 / 800) < 1
     assert not list(read_harvest(trained.project.harvest, [shape]))
+    logged = trained.history.find(stage="homonav")[0].data.metrics
+    assert logged["real_views"] == len(frames) + 1
 
     before = sorted(trained.project.harvest.rglob("*"))
     trained.planemark("harvest", trained.project.videos / "broken.mov", status=1)
-    second = trained.planemark("run").stderr
-    assert "homonav: up to date" in second
-    assert ".mp4" not in second
-    assert "broken" not in second
+    harvest_dropped(trained.project)
+    assert not capsys.readouterr().err
+    assert "Every stage is up to date" in trained.planemark("run").stderr
     assert sorted(trained.project.harvest.rglob("*")) == before
 
 

@@ -37,6 +37,16 @@ def test_a_damaged_candidate_is_refused_and_the_champion_still_serves(trained):
     assert fingerprint(trained.project.champion) == champion
     assert int(trained.registry.get("champion").version) == 1
     assert "up to date" in trained.dvc("status").stdout
+    tags = trained.registry.get("2").tags
+    assert [tags[f"decision.{n}"].split(": ", 1)[1][:25] for n in (1, 2, 3)] == [
+        "refused: beside version 1",
+        "promoted: chosen by hand,",
+        "set aside by hand for ver",
+    ]
+    page = trained.project.report.read_text()
+    assert "This model is worse than the shipped one." in page
+    assert "a.jpg: astronaut is missed" in page
+    assert '<dd id="standing">Set aside by hand for version 1.</dd>' in page
 
 
 def test_a_champion_that_is_tracked_but_absent_is_not_replaced_unjudged(trained):
@@ -66,12 +76,14 @@ def test_after_a_useless_first_model_the_same_photos_still_align(empty, tmp_path
 def test_a_new_target_is_found_at_once_then_judged_too_and_a_rollback_holds(trained):
     trained.add_examples("coffee.jpg")
     assert trained.align(REPOSITORY / "targets/coffee.jpg")[0]["verdict"] == "aligned"
-    assert "Promoted: none of 3 targets is worse" in trained.planemark("run").stderr
+    assert (
+        "Promoted: beside version 1, none of 3 targets is worse" in trained.planemark("run").stderr
+    )
     assert "up to date" in trained.dvc("status").stdout
     assert [line["target"] for line in trained.align(REPOSITORY / "targets/astronaut.jpg")] == [
         "astronaut"
     ]
 
     trained.planemark("promote", "1")
-    assert "set aside by hand" in trained.planemark("run").stderr
+    assert "version 2 stays set aside by hand" in trained.planemark("run").stderr
     assert int(trained.registry.get("champion").version) == 1

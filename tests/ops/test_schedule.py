@@ -2,9 +2,10 @@ import json
 import re
 import signal
 import urllib.request
+from datetime import UTC, datetime, timedelta
 
 import pytest
-from support import Workspace, wait_for
+from support import Workspace, answers, free_port, wait_for
 
 from pipeline_core.files import fingerprint
 
@@ -33,9 +34,14 @@ class Prefect:
         ended = self.runs("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
         return next((other["state_type"] for other in ended if other["id"] == run), None)
 
-    def start_now(self):
+    def task_states(self):
+        return {task["name"]: task["state_type"] for task in self.post("task_runs/filter")}
+
+    def start_now(self, days_late=0):
         (deployment,) = wait_for(lambda: self.post("deployments/filter"))
-        return self.post(f"deployments/{deployment['id']}/create_flow_run")["id"]
+        due = {"scheduled_time": (datetime.now(UTC) - timedelta(days_late)).isoformat()}
+        body = {"state": {"type": "SCHEDULED", "state_details": due}}
+        return self.post(f"deployments/{deployment['id']}/create_flow_run", body)["id"]
 
 
 def stop(workspace, schedule):
@@ -46,6 +52,8 @@ def stop(workspace, schedule):
 
 def test_a_cron_tick_trains_and_registers(empty):
     empty.add_examples("cat.jpg")
+    empty.shadow_our_modules()
+    (empty.project.videos / "broken.mov").write_text("no video")
     schedule = empty.start(
         "planemark", "schedule", "--cron", "* * * * *", "--timezone", "Asia/Tokyo"
     )
@@ -54,12 +62,17 @@ def test_a_cron_tick_trains_and_registers(empty):
         run = wait_for(lambda: prefect.runs("COMPLETED", "FAILED", "CRASHED"), seconds=400)[0]
         assert (run["state_type"], run["auto_scheduled"]) == ("COMPLETED", True), schedule.output()
         assert int(empty.registry.get("champion").version) == 1
-        assert {"render", "homonav", "promote"} <= {
-            task["name"] for task in prefect.post("task_runs/filter")
-        }
-        assert any(
-            "Registered project version 1" in log["message"] for log in prefect.post("logs/filter")
-        )
+        assert {"render", "homonav", "promote"} <= prefect.task_states().keys()
+        logs = "\n".join(log["message"] for log in prefect.post("logs/filter"))
+        for message in (
+            "params.yaml has `profile: smoke`",
+            "broken.mov cannot be read",
+            "Made models/homonav; validation.",
+            "Registered project version 1",
+            "Promoted: beside the shipped model",
+        ):
+            assert message in logs
+        assert "git add" not in logs
         assert any(
             "| homonav | ran |" in summary["data"] for summary in prefect.post("artifacts/filter")
         )
@@ -79,6 +92,9 @@ def test_a_cancelled_flow_ends_its_stage_and_the_next_run_resumes(trained):
     wait_for(lambda: prefect.ending(run) == "CANCELLED" and not trained.stage_process("homonav"))
     assert trained.history.find(stage="homonav")[0].info.status == "KILLED"
     assert fingerprint(trained.project.champion) == champion
+    wait_for(lambda: "RUNNING" not in prefect.task_states().values())
+    assert prefect.task_states()["homonav"] == "CANCELLED"
+    assert "FAILED" not in prefect.task_states().values()
 
     prefect.start_now()
     wait_for(lambda: "Resuming from step" in schedule.output())
@@ -96,18 +112,28 @@ def test_a_worker_elsewhere_trains_and_its_champion_comes_back(trained, tmp_path
     trained.commit()
     trained.call("git", "push")
     worker = Workspace(tmp_path / "worker")
-    schedule = trained.start("planemark", "schedule", "--cron", "0 0 29 2 *", "--work-pool", "gpu")
-    prefect = Prefect(schedule)
-    worker.variables |= {"PREFECT_API_URL": prefect.api, "PREFECT_HOME": str(tmp_path / "home")}
+    worker.shadow_our_modules()
+    api = f"http://127.0.0.1:{(port := free_port())}/api"
+    trained.variables |= {"PREFECT_API_URL": api}
+    worker.variables |= {"PREFECT_API_URL": api, "PREFECT_HOME": str(tmp_path / "home")}
     try:
+        worker.start(
+            "prefect", "server", "start", "--host=127.0.0.1", f"--port={port}", logs=tmp_path
+        )
+        wait_for(lambda: answers(api))
+        options = ["--cron", "0 0 29 2 *", "--work-pool", "gpu"]
+        prefect = Prefect(schedule := trained.start("planemark", "schedule", *options))
+        first, *later = (prefect.start_now(days_late) for days_late in (3, 2, 1))
         process = worker.start("prefect", "worker", "start", "--pool", "gpu")
-        run = prefect.start_now()
-        assert wait_for(lambda: prefect.ending(run)) == "COMPLETED", process.output()
+        assert wait_for(lambda: prefect.ending(first), 400) == "COMPLETED", process.output()
+        assert [prefect.ending(run) for run in later] == ["CANCELLED"] * 2
+        stop(trained, schedule)
+        assert prefect.post("deployments/filter")[0]["paused"]
+        assert not prefect.runs("SCHEDULED")
     finally:
         worker.end_processes()
     assert "homonav: cached" in process.output()
     assert "bundle: ran" in process.output()
-    stop(trained, schedule)
 
     trained.call("git", "pull")
     trained.dvc("pull")

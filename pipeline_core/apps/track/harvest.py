@@ -14,11 +14,10 @@ from pipeline_core.engine.proposal import is_same_object
 from pipeline_core.geometry.plane import Array, extent, resizing
 from pipeline_core.media.images import encode, size_wh
 from pipeline_core.media.video import read_frames
-from pipeline_core.store.harvests import Harvested
+from pipeline_core.store.harvests import STORED_SIDE, Harvested
 from pipeline_core.store.shards import Row
 
 MOST_FRAMES = 200
-STORED_SIDE = 768
 LEAST_AGREEMENT = 0.5
 # As shares of the target's size: the error bar, and the move since the last frame that was kept.
 MOST_ERROR = 0.01
@@ -37,28 +36,30 @@ def harvest_video(aligner: Aligner, video: Path) -> Yield:
     last_xy: dict[str, Array] = {}
     for frame in progress(read_frames(video), "Harvesting"):
         found, frames = tracker.track(frame.pixels), frames + 1
-        # A row has one label, and a second target in it would be learnt as background.
-        if len(found) != 1 or not _is_confident(one := found[0]):
-            continue
-        moved = np.linalg.norm(one.corners - last_xy.get(one.target, np.inf), axis=1).mean()
-        if moved < LEAST_MOVE_IF_MISSED * extent(one.corners):
-            continue
-        is_missed = is_missed_by_search(aligner, one)
-        if is_missed or moved >= LEAST_MOVE * extent(one.corners):
-            last_xy[one.target] = one.corners
-            kept.append(_harvested(one, frame.index, is_missed))
-            kept = _thinned(kept) if len(kept) >= 2 * MOST_FRAMES else kept
+        # Of several copies only the first, since the last pose is kept by name.
+        held = {one.target: one for one in reversed(found) if _is_confident(one)}
+        moves = {name: _move(one, last_xy.get(name)) for name, one in held.items()}
+        moved = [held[name] for name, move in moves.items() if move >= LEAST_MOVE_IF_MISSED]
+        searched = aligner.search(moved[0].photo) if moved else []
+        for one in moved:
+            is_missed = not any(_confirms(other, one) for other in searched)
+            if is_missed or moves[one.target] >= LEAST_MOVE:
+                last_xy[one.target] = one.corners
+                kept.append(_harvested(one, frame.index, is_missed))
+        kept = _thinned(kept) if len(kept) >= 2 * MOST_FRAMES else kept
     return Yield(frames, _thinned(kept))
 
 
-def is_missed_by_search(aligner: Aligner, held: Alignment) -> bool:
-    """Whether the search alone would not have found what tracking holds."""
-    return not any(
-        one.verdict == "aligned"
-        and one.target == held.target
-        and is_same_object(one.pose, held.pose)
-        for one in aligner.search(held.photo)
-    )
+def _move(found: Alignment, before_xy: Array | None) -> float:
+    if before_xy is None:
+        return np.inf
+    return float(np.linalg.norm(found.corners - before_xy, axis=1).mean() / extent(found.corners))
+
+
+def _confirms(searched: Alignment, held: Alignment) -> bool:
+    """Whether the search alone has found what tracking holds."""
+    is_named = searched.verdict == "aligned" and searched.target == held.target
+    return is_named and is_same_object(searched.pose, held.pose)
 
 
 def _is_confident(found: Alignment) -> bool:

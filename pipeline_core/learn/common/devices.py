@@ -33,6 +33,14 @@ def training_device(wanted: str) -> Iterator[torch.device]:
         torch.distributed.destroy_process_group()
 
 
+def require_devices(wanted: str, processes: int) -> None:
+    if _pick(wanted).type == "cuda" and processes > (count := torch.cuda.device_count()):
+        raise ParamsError(
+            f"params.yaml: processes is {processes}, and each needs a GPU of its own, of which "
+            f"this machine has {count}. Set processes to {count}, or compute.device to cpu."
+        )
+
+
 def _pick(wanted: str) -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
     if wanted == "auto":

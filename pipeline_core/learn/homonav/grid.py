@@ -1,6 +1,7 @@
 """The paper's head: the cell that holds a target's centre names it and places 29 keypoints."""
 
 import math
+from itertools import product
 
 import numpy as np
 import torch
@@ -11,11 +12,14 @@ from pipeline_core.engine.locate.cells import KEYPOINTS_XY
 from pipeline_core.learn.common.backbones import Backbone
 from pipeline_core.learn.common.devices import mixed_precision, on_device
 from pipeline_core.learn.views.layout import Layout
+from pipeline_core.learn.views.painting import Batch
+from pipeline_core.learn.views.real_views import UNLABELLED
 from pipeline_core.store.params import HomoNav
 
 K = len(KEYPOINTS_XY)
 THRESHOLD_PX, ALPHA = 5.0, 1.0
 REPORTED_CELLS = 12
+STEPS = list(product((0, -1, 1), repeat=2))
 
 
 def confidence_target(distance_px: Tensor) -> Tensor:
@@ -79,32 +83,38 @@ class GridNet(nn.Module):
         confidences = (values.sigmoid() for values in (objectness, sample, keypoints[..., 2]))
         return cell_xy, classes.argmax(1), image_xy.flatten(1), *confidences
 
-    def losses(self, images: Tensor, layout: Layout) -> dict[str, Tensor]:
-        grid = self.grid(images.contiguous(memory_format=torch.channels_last))
+    def losses(self, batch: Batch, layout: Layout) -> dict[str, Tensor]:
+        grid = self.grid(batch.images.contiguous(memory_format=torch.channels_last))
         own = np.flatnonzero(layout.present & (layout.owner == np.arange(len(layout.owner))))
         view, target = (
             on_device(n, grid.device, torch.int64) for n in (own // 4, layout.target[own])
         )
         mapped = self.keypoints_xy1 @ on_device(layout.frame_from_unit[own], grid.device).mT
-        return self.grid_losses(grid, view, target, mapped[..., :2] / mapped[..., 2:])
+        is_real = (batch.owner == UNLABELLED).flatten(1).any(1)[:, None, None]
+        return self.grid_losses(grid, view, target, mapped[..., :2] / mapped[..., 2:], ~is_real)
 
     def grid_losses(
-        self, grid: Tensor, view: Tensor, target: Tensor, true_xy: Tensor
+        self, grid: Tensor, view: Tensor, target: Tensor, true_xy: Tensor, is_whole: Tensor | bool
     ) -> dict[str, Tensor]:
-        """Eq. 5 to 14, for targets whose keypoints lie at the pixels `true_xy`, (N, K, 2)."""
-        params, size_xy = self.params, view.new_tensor([grid.shape[2], grid.shape[1]])
+        """Eq. 5 to 14, for targets whose keypoints lie at the pixels `true_xy`, (N, K, 2).
+
+        Only a view whose labels are whole, (B, 1, 1), teaches its other cells as background.
+        """
+        params, last_xy = self.params, (grid.shape[2] - 1, grid.shape[1] - 1)
+        steps = [xy for xy in STEPS if abs(xy[0]) + abs(xy[1]) <= params.neighbourhood // 4]
+        edge_xy, steps_xy = (on_device(xy, grid.device, torch.int64) for xy in (last_xy, steps))
         in_cells_xy = (true_xy + 0.5) / self.neck.stride
-        centre_xy = in_cells_xy.mean(1).floor().long().clamp(min=0).minimum(size_xy - 1)
-        steps = torch.cartesian_prod(*[view.new_tensor([0, -1, 1])] * 2)
-        steps = steps[steps.abs().sum(1) <= params.neighbourhood // 4]
-        around_xy = centre_xy[:, None] + steps
-        placed, step = ((around_xy >= 0) & (around_xy < size_xy)).all(2).nonzero().T
-        cell_xy = around_xy[placed, step]
+        centre_xy = in_cells_xy.mean(1).floor().long().clamp(min=0).minimum(edge_xy)
+        # Cells beyond the edge stay, with no weight, so that no step waits to count them.
+        around_xy = (centre_xy[:, None] + steps_xy).flatten(0, 1)
+        cell_xy = around_xy.clamp(min=0).minimum(edge_xy)
+        is_inside = (cell_xy == around_xy).all(1)
+        placed = torch.arange(len(cell_xy), device=grid.device) // len(steps)
         supervised = view[placed], cell_xy[:, 1], cell_xy[:, 0]
 
         is_centre = torch.zeros_like(grid[..., 0])
         is_centre[view, centre_xy[:, 1], centre_xy[:, 0]] = 1
-        weight = torch.full_like(is_centre, params.background_weight)
+        weight = torch.full_like(is_centre, params.background_weight) * is_whole
         weight[supervised] = 0
         weight = weight.maximum(is_centre)
         presence = functional.binary_cross_entropy_with_logits(
@@ -114,14 +124,20 @@ class GridNet(nn.Module):
         if len(placed) == 0:
             return terms
 
+        def mean(per_cell: Tensor) -> Tensor:
+            return (per_cell.reshape(len(placed), -1).mean(1) * is_inside).sum() / is_inside.sum()
+
+        def smooth(given: Tensor, wanted: Tensor) -> Tensor:
+            return mean(functional.smooth_l1_loss(given, wanted, reduction="none"))
+
         _, sample, keypoints, classes = _parts(grid[supervised])
         true_offsets = in_cells_xy[placed] - cell_xy[:, None] - 0.5
         distance_px = self.neck.stride * (keypoints[..., :2] - true_offsets).norm(dim=2)
-        rms_px, smooth = distance_px.square().mean(1).sqrt(), functional.smooth_l1_loss
+        rms_px = distance_px.square().mean(1).sqrt()
         return terms | {
             # Summed over x and y.
             "offset": params.offset_weight * 2 * smooth(keypoints[..., :2], true_offsets),
-            "class": functional.cross_entropy(classes, target[placed]),
+            "class": mean(functional.cross_entropy(classes, target[placed], reduction="none")),
             "keypoint_confidence": params.keypoint_confidence_weight
             * smooth(keypoints[..., 2].sigmoid(), confidence_target(distance_px)),
             "sample_confidence": params.sample_confidence_weight

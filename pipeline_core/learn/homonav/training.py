@@ -93,8 +93,7 @@ class HomoNavTraining:
         examples = [e for e in self.examples if any(t.target in shown for t in e.truths)]
 
         def losses(rng: np.random.Generator, count: int, progress: float) -> dict[str, Tensor]:
-            batch, layout = source.draw(rng, count, progress)
-            return network.losses(batch.images, layout)
+            return network.losses(*source.draw(rng, count, progress))
 
         def validate() -> dict[str, float]:
             return score_locator(locator, examples).overall if examples else {}

@@ -26,9 +26,9 @@ class LightHeads(nn.Module):
         )
 
     def forward(self, features: Sequence[Tensor], shape: Tensor) -> Tensor:
-        with mixed_precision(shape.device):
+        with mixed_precision(device := self.per_target.device):
             joined = self.dropout(self.neck(features))
-        logits = self.per_target.index_select(0, shape) @ joined.float().flatten(2)
+        logits = self.per_target.index_select(0, _sent(shape, device)) @ joined.float().flatten(2)
         return functional.pixel_shuffle(logits.unflatten(2, joined.shape[2:]), 2)
 
 
@@ -56,12 +56,18 @@ class Table1Heads(nn.Module):
         )
 
     def forward(self, features: Sequence[Tensor], shape: Tensor) -> Tensor:
+        """With `shape` on the host, counting each head's rows does not wait for the device."""
+        device = features[0].device
         rows = [(shape == index).nonzero()[:, 0] for index in range(len(self.per_target))]
         logits = [
-            head(features[0].float().index_select(0, own))
+            head(features[0].float().index_select(0, _sent(own, device)))
             for head, own in zip(self.per_target, rows, strict=True)
         ]
-        return torch.cat(logits).index_select(0, torch.cat(rows).argsort())
+        return torch.cat(logits).index_select(0, _sent(torch.cat(rows).argsort(), device))
+
+
+def _sent(indices: Tensor, device: torch.device) -> Tensor:
+    return indices.to(device, non_blocking=device.type == "cuda")
 
 
 HEADS: dict[str, type[LightHeads | Table1Heads]] = {"light": LightHeads, "table1": Table1Heads}

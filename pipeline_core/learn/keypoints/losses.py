@@ -43,7 +43,9 @@ def spread(points_xy: Tensor) -> Tensor:
 
 
 def repulsion(points_xy: Tensor, sigma: float = REPULSION_SIGMA) -> Tensor:
-    first, second = torch.triu_indices(points_xy.shape[1], points_xy.shape[1], offset=1)
+    first, second = torch.triu_indices(
+        points_xy.shape[1], points_xy.shape[1], 1, device=points_xy.device
+    )
     squared = (points_xy[:, first] - points_xy[:, second]).square().sum(2)
     return (-squared / sigma**2).exp().mean()
 
@@ -52,7 +54,8 @@ def reprojection(view_xy: Tensor, template_xy: Tensor, templates: Tensor, views:
     """The squared difference between a view's mask and the template's, warped by the keypoints."""
     design = functional.pad(view_xy, (0, 1), value=1.0)
     normal = design.mT @ design + 1e-6 * torch.eye(3, device=design.device)
-    template_from_view = torch.linalg.solve(normal, design.mT @ template_xy).mT
+    # Plain `solve` waits for the device, to raise if the matrix is singular.
+    template_from_view = torch.linalg.solve_ex(normal, design.mT @ template_xy).result.mT
     return functional.mse_loss(warp(templates, template_from_view), views)
 
 

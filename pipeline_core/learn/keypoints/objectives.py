@@ -7,9 +7,11 @@ from functools import cache
 import cv2
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from pipeline_core.geometry.plane import Array, resizing, shift
+from pipeline_core.learn.common.devices import on_device
 from pipeline_core.learn.keypoints import losses, printed
 from pipeline_core.learn.keypoints.network import KeypointNet, moments, spatial_softmax
 from pipeline_core.media.images import resize
@@ -74,10 +76,8 @@ class Objective:
             )
         centred = CENTRED_FROM_PIXELS @ np.array(transforms) @ np.linalg.inv(CENTRED_FROM_PIXELS)
         both_ways = np.stack([centred, np.linalg.inv(centred)])[..., :2, :]
-        self.view_from_template, self.template_from_view = (
-            torch.tensor(both_ways).float().to(device)
-        )
-        self.views, self.shapes = stack(images, side), torch.tensor(shapes, device=device)
+        self.view_from_template, self.template_from_view = on_device(both_ways, device)
+        self.views = stack(images, side)
         self.rows_of = [np.flatnonzero(np.equal(shapes, shape)) for shape in range(len(templates))]
         self.templates = stack(masks, side)
         self.masks = stack(masks, side // network.heads.heatmap_stride)[:, None] / 255
@@ -86,23 +86,28 @@ class Objective:
     def __call__(self, rng: np.random.Generator, count: int, progress: float) -> dict[str, Tensor]:
         few = rng.integers(len(self.rows_of), size=math.ceil(count / VIEWS_PER_TEMPLATE))
         shown = np.resize(few, count)
-        picked = self.shapes.new_tensor([rng.choice(self.rows_of[shape]) for shape in shown])
-        masks = losses.warp(self.masks[self.shapes[picked]], self.template_from_view[picked])
+        picked = self._indices([rng.choice(self.rows_of[shape]) for shape in shown])
+        masks = losses.warp(self.masks[self._indices(shown)], self.template_from_view[picked])
         if self.network.params.objective == "printed":
-            terms, weights = self._printed(picked, masks, rng), dict(self.params.printed_losses)
+            terms = self._printed(picked, shown, masks, rng)
+            weights = dict(self.params.printed_losses)
         else:
-            terms = self._repaired(picked, masks)
+            terms = self._repaired(picked, shown, masks)
             weights = {
                 name: a + progress * (b - a) for name, (a, b) in self.params.losses if a or b
             }
         return {name: weight * terms[name]() for name, weight in weights.items() if weight}
 
-    def _repaired(self, picked: Tensor, masks: Tensor) -> Terms:
-        count, shape = len(picked), self.shapes[picked]
+    def _indices(self, values: ArrayLike) -> Tensor:
+        return on_device(values, self.views.device, torch.int64)
+
+    def _repaired(self, picked: Tensor, shown: Array, masks: Tensor) -> Terms:
         # Each template goes through the network once, however many views it has in the batch.
-        present, slot = shape.unique(return_inverse=True)
+        count, (distinct, slots) = len(picked), np.unique(shown, return_inverse=True)
+        shape, present, slot = map(self._indices, (shown, distinct, slots))
         images = torch.cat([self.views[picked], self.templates[present]])
-        heatmaps = spatial_softmax(self.network.heatmaps(images, torch.cat([shape, present])))
+        of_shape = torch.from_numpy(np.concatenate([shown, distinct]))
+        heatmaps = spatial_softmax(self.network.heatmaps(images, of_shape))
         points_xy, variance = moments(heatmaps)
         view_xy, template_xy = points_xy[:count], points_xy[count:].index_select(0, slot)
         both_xy = torch.cat(
@@ -124,8 +129,10 @@ class Objective:
             ),
         }
 
-    def _printed(self, picked: Tensor, masks: Tensor, rng: np.random.Generator) -> Terms:
-        images, shape = self.views[picked, None].float(), self.shapes[picked]
+    def _printed(
+        self, picked: Tensor, shown: Array, masks: Tensor, rng: np.random.Generator
+    ) -> Terms:
+        images, shape = self.views[picked, None].float(), torch.from_numpy(shown)
         heatmaps = self.network.heatmaps(images[:, 0], shape)
 
         def points_of(maps: Tensor) -> Tensor:
@@ -133,7 +140,7 @@ class Objective:
 
         @cache
         def moved(is_affine: bool) -> tuple[Tensor, Tensor, Tensor]:
-            source_from_moved = images.new_tensor(_second_moves(rng, len(picked), is_affine))
+            source_from_moved = on_device(_second_moves(rng, len(picked), is_affine), images.device)
             pictures = losses.warp(images, source_from_moved)
             return pictures, self.network.heatmaps(pictures[:, 0], shape), source_from_moved
 

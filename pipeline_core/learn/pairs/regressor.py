@@ -73,9 +73,10 @@ class Regressor(nn.Module):
         corners, moved = (
             functional.pad(xy, (0, 0, 0, 1), value=1.0) for xy in (self.identity, theta)
         )
+        # The forms with _ex do not wait for the device to check their results.
         to_corners, to_moved = (
-            points[..., :3] * torch.linalg.solve(points[..., :3], points[..., 3:]).mT
+            points[..., :3] * torch.linalg.solve_ex(points[..., :3], points[..., 3:]).result.mT
             for points in (corners, moved)
         )
-        mapped = self.basis @ (to_moved @ to_corners.inverse()).mT
+        mapped = self.basis @ (to_moved @ torch.linalg.inv_ex(to_corners).inverse).mT
         return mapped[..., :2] / mapped[..., 2:].clamp(min=0.1)

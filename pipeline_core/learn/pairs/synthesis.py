@@ -11,6 +11,7 @@ from torch.nn import functional
 from pipeline_core.console import progress
 from pipeline_core.engine.match.warps import IDENTITY, Transform, cell_centres, warp_from
 from pipeline_core.geometry.plane import Array
+from pipeline_core.learn.common.devices import on_device
 from pipeline_core.learn.pairs.descriptors import Descriptors
 from pipeline_core.media.images import read_rgb, resize
 from pipeline_core.synthesis.poses import turn
@@ -38,13 +39,17 @@ def _grids(transform: Transform, thetas: Array, side: int, device: torch.device)
     nodes = min(side, 31)
     b_xy = cell_centres(nodes) * (1 - 1 / side) / (1 - 1 / nodes)
     coarse = np.stack([warp_from(transform, theta)(b_xy).T for theta in thetas])
-    grids = torch.tensor(coarse, dtype=torch.float32, device=device).unflatten(2, (nodes, nodes))
+    grids = on_device(coarse, device).unflatten(2, (nodes, nodes))
     fine = functional.interpolate(grids, side, mode="bilinear", align_corners=True)
     return fine.permute(0, 2, 3, 1)
 
 
 def _sample(pictures: Tensor, grids: Tensor, padding: str) -> Tensor:
     return functional.grid_sample(pictures, grids, padding_mode=padding, align_corners=False)
+
+
+def _chosen(rng: np.random.Generator, items: Tensor, count: int) -> Tensor:
+    return items[on_device(rng.integers(len(items), size=count), items.device, torch.int64)]
 
 
 def _read(photos: Sequence[Path], side: int, device: torch.device) -> Tensor:
@@ -65,7 +70,7 @@ class PixelPairs:
         self, rng: np.random.Generator, transform: Transform, thetas: Array
     ) -> tuple[Tensor, Tensor]:
         """The descriptors of A and of B, (B, C, G, G) each."""
-        photos = self.photos[rng.integers(len(self.photos), size=len(thetas)).tolist()] / 255
+        photos = _chosen(rng, self.photos, len(thetas)) / 255
         still = np.broadcast_to(IDENTITY[transform], thetas.shape)
         a, b = (
             self.descriptors.grids(_sample(photos, CENTRAL_SHARE * grids, "reflection"))
@@ -89,7 +94,7 @@ class DescriptorPairs:
             [descriptors.grids(b / 255) for b in progress(batches, "Describing")]
         )
         cells = self.grids.shape[2]
-        self.cells_xy = torch.tensor(cell_centres(cells)).to(self.grids).view(1, cells, cells, 2)
+        self.cells_xy = on_device(cell_centres(cells), device).view(1, cells, cells, 2)
 
     def __call__(
         self, rng: np.random.Generator, transform: Transform, thetas: Array
@@ -97,7 +102,7 @@ class DescriptorPairs:
         count, source = len(thetas), self._drawn(rng, len(thetas))
         in_a = _grids(transform, thetas, source.shape[2], source.device)
         centre_xy, radius_xy = (
-            source.new_tensor(rng.uniform(*span, (count, 1, 1, 2)))
+            on_device(rng.uniform(*span, (count, 1, 1, 2)), source.device)
             for span in ((-0.3, 0.3), (0.5, 1.5))
         )
 
@@ -105,13 +110,16 @@ class DescriptorPairs:
             shared = (((a_xy - centre_xy) / radius_xy).square().sum(3) < 1) & (
                 a_xy.abs().amax(3) < 1
             )
-            foreign = grid.new_tensor(rng.uniform(0.2, 0.9, (count, 1, 1, 1)))
-            kept = grid.new_tensor(rng.random((*grid.shape[:2], 1, 1)) < 0.6)
+            foreign = on_device(rng.uniform(0.2, 0.9, (count, 1, 1, 1)), grid.device)
+            kept = on_device(rng.random((*grid.shape[:2], 1, 1)) < 0.6, grid.device)
             mixed = grid * kept * shared[:, None] + foreign * self._drawn(rng, count)
             return functional.normalize(mixed)
 
-        return disguised(source, self.cells_xy), disguised(_sample(source, in_a, "border"), in_a)
+        # Clamped to the outer cells' centres, since MPS has no "border" padding.
+        edge = 1 - 1 / source.shape[2]
+        moved = _sample(source, in_a.clamp(-edge, edge), "zeros")
+        return disguised(source, self.cells_xy), disguised(moved, in_a)
 
     def _drawn(self, rng: np.random.Generator, count: int) -> Tensor:
-        grids = self.grids[rng.integers(len(self.grids), size=count).tolist()]
+        grids = _chosen(rng, self.grids, count)
         return (grids.mT if rng.random() < 0.5 else grids).rot90(int(rng.integers(4)), (2, 3))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from pipeline_core.engine.match.matcher import DESCRIPTORS, PairModel
 from pipeline_core.errors import ParamsError
+from pipeline_core.learn.common.devices import on_device
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.onnx_files import export_checked
 from pipeline_core.learn.pairs.descriptors import Descriptors
@@ -79,7 +80,7 @@ def _train(
         for regressor in regressors:
             thetas = random_thetas(rng, regressor.transform, count)
             a, b = (grid.permute(0, 2, 3, 1) for grid in pairs(rng, regressor.transform, thetas))
-            loss = regressor.grid_loss(regressor(a, b), a.new_tensor(thetas))
+            loss = regressor.grid_loss(regressor(a, b), on_device(thetas, a.device))
             terms[str(regressor.transform)] = loss
         return terms
 

@@ -1,4 +1,4 @@
-"""Training views cut from harvested frames, the easy frames first."""
+"""Training views cut from real pictures, the easy ones first."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from pipeline_core.geometry.plane import UNIT_CORNERS, Array, extent, from_affin
 from pipeline_core.learn.common.devices import on_device
 from pipeline_core.learn.views.layout import SHAPE_SIZES, Layout
 from pipeline_core.learn.views.lighting import relight
-from pipeline_core.learn.views.painting import NOTHING, Batch
+from pipeline_core.learn.views.painting import UNCLEAR, Batch
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.harvests import Harvested
 from pipeline_core.synthesis.poses import log_uniform
@@ -19,6 +19,8 @@ from pipeline_core.targets.target import STRIDE, Target
 # All frames are in use from this share of the training on.
 ALL_FROM = 0.5
 PHOTO_SIZES = (0.15, 0.9)
+# A value of `Batch.owner`. Beside its labelled target a real picture may show any other.
+UNLABELLED = UNCLEAR - 1
 
 
 class RealViews:
@@ -48,7 +50,9 @@ class RealViews:
         owner, never = first_row + 4 * np.arange(count), np.zeros(count, bool)
         batch = Batch(
             relight(rng, on_device(images.transpose(0, 3, 1, 2), self.device) / 255),
-            on_device(np.where(is_seen, owner[:, None, None], NOTHING), self.device, torch.int64),
+            on_device(
+                np.where(is_seen, owner[:, None, None], UNLABELLED), self.device, torch.int64
+            ),
             on_device(unit_xy, self.device),
         )
         is_shape = np.array([self.targets[index].kind == "shape" for index in target])
