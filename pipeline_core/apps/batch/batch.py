@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pipeline_core.apps.batch.gallery import PICTURE_FOLDERS, gallery
+from pipeline_core.apps.labelling import Labels
 from pipeline_core.apps.listing import Listing, PhotoResult
 from pipeline_core.apps.survey.places import Trip
 from pipeline_core.console import progress
@@ -50,7 +51,7 @@ def align_files(
     most: int | None = None,
 ) -> bool:
     """Returns whether every file could be read."""
-    all_read, pictures = True, _read(files)
+    all_read, pictures, labels = True, _read(files), Labels(aligner.targets)
     total = (
         None
         if any(is_video(file) or ".tif" in file.suffix.lower() for file in files)
@@ -72,6 +73,9 @@ def align_files(
             listing.add(result)
             if written:
                 written.add(result, photo)
+                labels.add(result)
+    if out:
+        labels.write(out)
     return all_read
 
 
