@@ -15,6 +15,7 @@ from trainings import PAPER, SMOKE, Trainings, changed
 from pipeline_core.errors import ParamsError
 from pipeline_core.learn.common.devices import require_devices
 from pipeline_core.learn.common.fit import Session, fit
+from pipeline_core.learn.common.muon import Muon
 from pipeline_core.store.params import Schedule
 
 STAND_IN = torch.device("meta")
@@ -29,11 +30,11 @@ class SeenEnoughError(Exception):
 
 
 class Strict(TorchDispatchMode):
-    """From the end of the first step to the end of the second, the host may not wait."""
+    """For one whole turn of the loop, from `zero_grad` to `zero_grad`, the host may not wait."""
 
     steps = 0
 
-    def count_step(self, *_):
+    def count_step(self):
         self.steps += 1
         if self.steps == 2:
             raise SeenEnoughError
@@ -48,8 +49,8 @@ class Strict(TorchDispatchMode):
             is_masked = name == "index" and any(t.dtype == torch.bool for t in given[1:])
             if is_fetched or is_masked or name in WAITING:
                 assert not self.steps, f"{name} makes the host wait"
-                if name in ("_to_copy", "_local_scalar_dense"):
-                    return operation(torch.ones_like(given[0], device="cpu"), **options)
+                made_up = operation(torch.zeros_like(given[0], device="cpu"), **options)
+                return made_up.to(STAND_IN) if name == "nonzero" else made_up
         result = operation(*arguments, **options)
         for tensor in filter(torch.is_tensor, tree_leaves([given, result])):
             assert not (tensor.is_meta and tensor.dtype == torch.float64), f"{name} has float64"
@@ -63,8 +64,8 @@ def on_stand_in(monkeypatch):
 
     def run(train, backbone_folder=None):
         strict = Strict()
-        hook = optimizers.register_optimizer_step_post_hook(strict.count_step)
-        with hook, strict, suppress(SeenEnoughError):
+        monkeypatch.setattr(Muon, "zero_grad", strict.count_step)
+        with strict, suppress(SeenEnoughError):
             train(Session(STAND_IN, 0, backbone_folder=backbone_folder))
         assert strict.steps == 2
 

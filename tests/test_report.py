@@ -96,7 +96,7 @@ def test_the_page_opens_with_the_verdict_and_its_facts_and_fits_a_phone(trained_
         page.set_content(trained_original.project.report.read_text())
         headings, text = page.locator("h2").all_inner_texts(), page.locator("dl").first.inner_text()
         assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert headings[0] == "This model is as good as the shipped one, and not measurably better."
+    assert headings[0] == "This model is not measurably better or worse than the shipped one."
     assert headings[-1].startswith("Ablations")
     commit = trained_original.call("git", "rev-parse", "HEAD").stdout[:8]
     for fact in ("project, version 1", f"commit {commit}", "smoke", "Promoted: beside the shipped"):

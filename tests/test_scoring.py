@@ -4,12 +4,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import TILTED, pasted, proposal_at
+from support import TILTED, painted, pasted, proposal_at
 
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.evaluate.calibration import calibrated, error_scale
 from pipeline_core.evaluate.examples import Example, Truth, labelled_examples
-from pipeline_core.evaluate.gate import Scorecard, decide
+from pipeline_core.evaluate.gate import Scorecard, _AskedOnce, decide
 from pipeline_core.evaluate.keypoints import reconstruction_error, score_keypoints
 from pipeline_core.evaluate.metrics import Answer, Results, outcome, size_error
 from pipeline_core.geometry.plane import box_corners, homography_between, shift, stretch
@@ -158,12 +158,24 @@ def test_error_bars_widen_as_far_as_the_scenes_can_vouch(count, scale):
 
 def test_calibration_widens_the_bars_of_the_kind_whose_errors_exceed_them(astronaut):
     aligner, photo = Aligner([astronaut]), pasted(astronaut.image, TILTED)
-    (found,) = aligner.align(encoded := encode(photo))
+    (found,) = aligner.align(photo)
     # A truth that lies eight bars from the answer.
     true_xy = found.corners + 8 * found.error_px * RIGHT
-    scenes = [Row(encoded, "astronaut", homography_between(astronaut.corners_xy, true_xy))] * 4
+    scenes = [
+        Row(encode(photo), "astronaut", homography_between(astronaut.corners_xy, true_xy))
+    ] * 4
     before, after = (
         m.calibration.error_scales for m in (aligner.model, calibrated(aligner, scenes))
     )
     assert after["photo"] / before["photo"] == pytest.approx(8 ** (4 / 104), abs=2e-3)
     assert after["shape"] == before["shape"]
+
+
+def test_the_gates_shared_spotter_changes_no_answer(arrow):
+    alone, sharing = Aligner([arrow]), Aligner([arrow])
+    sharing.spotter = _AskedOnce(spotter := mock.Mock(wraps=sharing.spotter))
+    for place in (100, 100, 220):
+        photo = painted(arrow, arrow.corners_xy * 200 / max(arrow.wh) + place)[0]
+        (ours,), (theirs,) = sharing.align(photo), alone.align(photo)
+        assert np.array_equal(ours.corners, theirs.corners)
+    assert spotter.propose.call_count == 2

@@ -1,21 +1,25 @@
 """May a candidate take its opponent's place? Both align the same pictures, as users would."""
 
+import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.keypoints import Keypoints
+from pipeline_core.engine.proposal import Proposal
+from pipeline_core.engine.shape.locator import SpotLocator
 from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import score_keypoints
 from pipeline_core.evaluate.methods import planemark
 from pipeline_core.evaluate.metrics import Results, credit, run_methods
+from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.bundle import Bundle
-from pipeline_core.store.model import Model
+from pipeline_core.store.model import SPOTTER, Model
 from pipeline_core.store.params import Params, Retraining
 from pipeline_core.store.project import Project
 from pipeline_core.store.shards import Row, read_rows
@@ -60,10 +64,26 @@ class Decision:
     answers: dict[str, dict[str, Results]] = field(default_factory=dict)
 
 
+class _AskedOnce(SpotLocator):
+    """No project trains the spotter, and each thread gives a photo to both sides in turn."""
+
+    def __init__(self, spotter: SpotLocator) -> None:
+        self._asked, self._last = spotter, threading.local()
+
+    def propose(self, photo: Pyramid) -> Iterator[list[Proposal]]:
+        last = self._last
+        if not np.array_equal(photo.pixels, getattr(last, "pixels", [])):
+            last.pixels, last.looks = photo.pixels, list(self._asked.propose(photo))
+        return iter(last.looks)
+
+
 def challenge(candidate: Bundle, opponent: Model, project: Project, params: Params) -> Decision:
     """Both look for the candidate's targets, whether or not they were trained on them."""
     targets, models = candidate.targets, {"candidate": candidate.model, "opponent": opponent}
-    methods = {side: planemark(Aligner(targets, model, 1)) for side, model in models.items()}
+    ours, theirs = (Aligner(targets, model, 1) for model in models.values())
+    if ours.spotter and ours.model.networks[SPOTTER] == opponent.networks[SPOTTER]:
+        ours.spotter = theirs.spotter = _AskedOnce(ours.spotter)
+    methods = {"candidate": planemark(ours), "opponent": planemark(theirs)}
     sets = labelled_sets_in(project.labelled)
     tests = {
         "synthetic scenes": _scenes(targets, project, params),

@@ -41,7 +41,10 @@ def planemark(aligner: Aligner) -> Method:
 
 def beside_peers(aligner: Aligner, targets: Sequence[Target]) -> dict[str, Method]:
     """With the steps of the path one by one, to show what each adds."""
-    methods = {"planemark": planemark(aligner)} | passes_alone(aligner.homonav or aligner.locator)
+    methods = {"planemark": planemark(aligner)}
+    # Shapes are mostly the spotter's finds, of which the encoder's looks say nothing.
+    if aligner.homonav or of_kind(targets, "photo"):
+        methods |= passes_alone(aligner.homonav or aligner.locator)
     if of_kind(targets, "shape"):
         return methods | {"sift_ecc": _peer("sift", targets)}
     return methods | {kind: _peer(kind, targets) for kind in PEERS}

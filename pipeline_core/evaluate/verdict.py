@@ -51,7 +51,7 @@ class Verdict:
         # A sign test, on the pictures that only one of the two finds.
         if sum(changes) > Z * math.sqrt(sum(map(abs, changes))):
             return "This model finds more than the shipped one."
-        return "This model is as good as the shipped one, and not measurably better."
+        return "This model is not measurably better or worse than the shipped one."
 
     @property
     def sentences(self) -> list[str]:
