@@ -15,6 +15,7 @@ from pipeline_core.errors import FormatError
 from pipeline_core.evaluate.pair_list import read_pairs
 from pipeline_core.evaluate.pairs import mask_scores, pck
 from pipeline_core.learn.common.fit import Session
+from pipeline_core.learn.pairs import training
 from pipeline_core.learn.pairs.regressor import LOSS_GRID, Regressor, correlation
 from pipeline_core.learn.pairs.synthesis import PixelPairs, random_thetas
 from pipeline_core.learn.pairs.training import build_pair_model
@@ -161,8 +162,18 @@ def test_the_command_makes_the_default_model_and_matches_outside_a_project(empty
     ],
 )
 def test_a_regressor_trains_exports_and_chains(
-    tmp_path, params, backgrounds, matching, warping, steps
+    tmp_path, params, backgrounds, monkeypatch, matching, warping, steps
 ):
+    def train_then_answer_a_shift(regressors, *rest, train=training._train):
+        train(regressors, *rest)
+        for one in regressors:
+            assert one.linear.weight.any()
+            step = torch.zeros_like(one.identity)
+            step[0, 2 if one.transform == "affine" else slice(None)] = 2 * 32 / 512
+            one.linear.weight.data *= 1e-4
+            one.linear.bias.data = step.flatten()
+
+    monkeypatch.setattr(training, "_train", train_then_answer_a_shift)
     errors = []
     changes = {"method": "regressor", "matching": matching, "warping": warping, "steps": steps}
     pairs = params.pairs.model_copy(
@@ -172,5 +183,6 @@ def test_a_regressor_trains_exports_and_chains(
     build_pair_model(tmp_path, backgrounds, pairs, session)
     found = Matcher.load(tmp_path).match(PHOTO, PHOTO)
     assert list(found.warps) == ["affine", "spline", "affine_spline"]
-    assert np.abs(found.to_a(B_XY) - B_XY).mean() < 60
+    for warp, shift_px in (("affine", 32), ("spline", 32), ("affine_spline", 64)):
+        assert np.abs(found.to_a(B_XY, warp) - B_XY - [shift_px, 0]).max() < 0.5
     assert steps == 1 or errors[-1] < 0.9 * errors[0]
