@@ -4,6 +4,7 @@ The stand-in is torch's "meta" device: its tensors have shapes and types, and no
 """
 
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from pipeline_core.errors import ParamsError
 from pipeline_core.learn.common.devices import require_devices
 from pipeline_core.learn.common.fit import Session, fit
 from pipeline_core.learn.common.muon import Muon
+from pipeline_core.learn.keypoints import training as keypoints
 from pipeline_core.store.params import Schedule
 
 STAND_IN = torch.device("meta")
@@ -49,8 +51,7 @@ class Strict(TorchDispatchMode):
             is_masked = name == "index" and any(t.dtype == torch.bool for t in given[1:])
             if is_fetched or is_masked or name in WAITING:
                 assert not self.steps, f"{name} makes the host wait"
-                made_up = operation(torch.zeros_like(given[0], device="cpu"), **options)
-                return made_up.to(STAND_IN) if name == "nonzero" else made_up
+                return operation(torch.zeros_like(given[0], device="cpu"), **options)
         result = operation(*arguments, **options)
         for tensor in filter(torch.is_tensor, tree_leaves([given, result])):
             assert not (tensor.is_meta and tensor.dtype == torch.float64), f"{name} has float64"
@@ -61,6 +62,8 @@ class Strict(TorchDispatchMode):
 def on_stand_in(monkeypatch):
     """Like MPS, it has a fused AdamW and no foreach kernels."""
     monkeypatch.setattr(optimizers, "_get_fused_kernels_supported_devices", lambda: ["meta"])
+    # This validation computes with the network's answers, and here there are none.
+    monkeypatch.setattr(keypoints, "score_keypoints", lambda *_, **__: SimpleNamespace(overall={}))
 
     def run(train, backbone_folder=None):
         strict = Strict()
