@@ -34,8 +34,9 @@ class Prefect:
         ended = self.runs("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
         return next((other["state_type"] for other in ended if other["id"] == run), None)
 
-    def task_states(self):
-        return {task["name"]: task["state_type"] for task in self.post("task_runs/filter")}
+    def task_states(self, run):
+        tasks = self.post("task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})
+        return {task["name"]: task["state_type"] for task in tasks}
 
     def start_now(self, days_late=0):
         (deployment,) = wait_for(lambda: self.post("deployments/filter"))
@@ -62,7 +63,7 @@ def test_a_cron_tick_trains_and_registers(empty):
         run = wait_for(lambda: prefect.runs("COMPLETED", "FAILED", "CRASHED"), seconds=400)[0]
         assert (run["state_type"], run["auto_scheduled"]) == ("COMPLETED", True), schedule.output()
         assert int(empty.registry.get("champion").version) == 1
-        assert {"render", "homonav", "promote"} <= prefect.task_states().keys()
+        assert {"render", "homonav", "promote"} <= prefect.task_states(run["id"]).keys()
         logs = "\n".join(log["message"] for log in prefect.post("logs/filter"))
         for message in (
             "params.yaml has `profile: smoke`",
@@ -92,9 +93,8 @@ def test_a_cancelled_flow_ends_its_stage_and_the_next_run_resumes(trained):
     wait_for(lambda: prefect.ending(run) == "CANCELLED" and not trained.stage_process("homonav"))
     assert trained.history.find(stage="homonav")[0].info.status == "KILLED"
     assert fingerprint(trained.project.champion) == champion
-    wait_for(lambda: "RUNNING" not in prefect.task_states().values())
-    assert prefect.task_states()["homonav"] == "CANCELLED"
-    assert "FAILED" not in prefect.task_states().values()
+    wait_for(lambda: prefect.task_states(run).get("homonav") == "CANCELLED", seconds=60)
+    assert "FAILED" not in prefect.task_states(run).values()
 
     prefect.start_now()
     wait_for(lambda: "Resuming from step" in schedule.output())
