@@ -1,8 +1,10 @@
 import json
 import re
 import signal
+import urllib.error
 import urllib.request
 from datetime import UTC, datetime, timedelta
+from http import HTTPStatus
 
 import pytest
 from support import Workspace, answers, free_port, wait_for
@@ -22,10 +24,18 @@ class Prefect:
 
     def post(self, path, body=None):
         content, kind = json.dumps(body or {}).encode(), {"Content-Type": "application/json"}
-        with urllib.request.urlopen(
-            urllib.request.Request(f"{self.api}/{path}", content, kind)
-        ) as reply:
-            return json.load(reply)
+        request = urllib.request.Request(f"{self.api}/{path}", content, kind)
+
+        def reply():
+            try:
+                return urllib.request.urlopen(request)
+            except urllib.error.HTTPError as error:
+                # Its SQLite file is busy. Prefect's own client asks again too.
+                if error.code != HTTPStatus.SERVICE_UNAVAILABLE:
+                    raise
+
+        with wait_for(reply) as answer:
+            return json.load(answer)
 
     def runs(self, *states):
         return self.post("flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": states}}}})
