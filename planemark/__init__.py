@@ -7,22 +7,36 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
+    from pipeline_core.apps.compare.comparison import Comparison
     from pipeline_core.apps.track.tracker import Tracker
     from pipeline_core.engine.aligner import Aligner
     from pipeline_core.engine.alignment import Alignment
     from pipeline_core.engine.match.matcher import Matcher
     from pipeline_core.engine.match.result import Match
     from pipeline_core.errors import PlanemarkError
+    from planemark.comparing import compare
     from planemark.matching import match
 
-__all__ = ["Aligner", "Alignment", "Match", "Matcher", "PlanemarkError", "Tracker", "match"]
+__all__ = [
+    "Aligner",
+    "Alignment",
+    "Comparison",
+    "Match",
+    "Matcher",
+    "PlanemarkError",
+    "Tracker",
+    "compare",
+    "match",
+]
 _HOMES = {
     "Aligner": "pipeline_core.engine.aligner",
     "Alignment": "pipeline_core.engine.alignment",
+    "Comparison": "pipeline_core.apps.compare.comparison",
     "Match": "pipeline_core.engine.match.result",
     "Matcher": "pipeline_core.engine.match.matcher",
     "PlanemarkError": "pipeline_core.errors",
     "Tracker": "pipeline_core.apps.track.tracker",
+    "compare": "planemark.comparing",
     "match": "planemark.matching",
 }
 

@@ -23,6 +23,7 @@ for command in (
     photo_commands.evaluate,
     capture_commands.track,
     capture_commands.guide,
+    capture_commands.import_photos,
     capture_commands.compare,
     capture_commands.harvest,
     pair_commands.match,
@@ -33,7 +34,7 @@ for command in (
     project_commands.upgrade,
     project_commands.link_code,
 ):
-    app.command()(command)
+    app.command("import" if command is capture_commands.import_photos else None)(command)
 app.command(hidden=True)(project_commands.stage)
 app.command(hidden=True)(project_commands.hash_code)
 

@@ -36,15 +36,6 @@ def open_aligner(
     return open_project(project, threads)
 
 
-def aligner_for_visits(
-    before: Path, model: str | None, reference: Path | None, box: str | None, threads: int | None
-) -> Aligner:
-    """With no project, model or reference, the earlier photo is the reference."""
-    if not (model or reference or Project.find()):
-        reference = before
-    return open_aligner(model, reference, box, threads)
-
-
 def aligner_for_set(labelled: "LabelledSet", model: str | None, threads: int | None) -> Aligner:
     """Outside a project, and with no model named, the shipped model seeks the set's targets."""
     targets = render_targets(labelled.sources)

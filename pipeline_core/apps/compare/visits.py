@@ -1,159 +1,101 @@
-"""Compare visits to one target: as JSON, as a sentence and as a page with a slider."""
+"""Compare two photos, for each target that both show."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
-from typing import Any
 
-import cv2
-import numpy as np
-
-from pipeline_core.apps.compare.changes import Changes, find_changes
+from pipeline_core.apps.compare.changes import find_changes
+from pipeline_core.apps.compare.comparison import Comparison, Floor, Visit
+from pipeline_core.apps.compare.tiles import Sighting
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.reasons import why_absent
 from pipeline_core.errors import ImageError, TargetError
-from pipeline_core.files import claimed_folder
-from pipeline_core.geometry.plane import Array, project
-from pipeline_core.media.pages import embedded, write_page
+from pipeline_core.geometry.warp import Warp
+from pipeline_core.media.exif import taken
+from pipeline_core.media.images import PictureSource
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.store.captures import captures_of
-from pipeline_core.store.project import Project
 from pipeline_core.targets.target import Target
-
-PAGE = "comparison.html"
-CHANGED_RGBA, NOT_SEEN_RGBA = (255, 30, 60, 255), (70, 130, 255, 130)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    before: Path
-    after: Path
-    target: Target
-    after_from_target: Array
-    changes: Changes
-
-    @cached_property
-    def changed(self) -> list[dict[str, Any]]:
-        """Largest first."""
-        masks = (self.changes.labels == label for label in np.setdiff1d(self.changes.labels, 0))
-        return sorted(map(self._described, masks), key=lambda region: -region["share"])
-
-    @cached_property
-    def not_seen(self) -> dict[str, Any]:
-        return self._measured(self.changes.not_seen)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "before": str(self.before),
-            "after": str(self.after),
-            "target": self.target.name,
-            "changed": self.changed,
-            "not_seen": self.not_seen,
-        }
-
-    def summary(self) -> str:
-        changed = "; ".join(map(describe, self.changed)) or "nothing, where it was seen"
-        not_seen = describe(self.not_seen)
-        return f"{self.before} to {self.after}: changed: {changed}. Not seen: {not_seen}."
-
-    def marks(self) -> Array:
-        """RGBA, to lay over either picture."""
-        picture = np.zeros((*self.changes.labels.shape, 4), np.uint8)
-        picture[self.changes.not_seen] = NOT_SEEN_RGBA
-        changed = (self.changes.labels > 0).astype(np.uint8)
-        near, nearer = (cv2.dilate(changed, np.ones((side, side))) for side in (9, 5))
-        picture[near > nearer] = CHANGED_RGBA
-        return picture
-
-    def _described(self, mask: Array) -> dict[str, Any]:
-        target_xy = project(
-            self.changes.target_from_view, cv2.convexHull(np.argwhere(mask.T))[:, 0]
-        )
-        reference_xy = project(self.target.reference_from_target, target_xy)
-        return self._measured(mask) | {
-            "box": np.r_[reference_xy.min(axis=0), reference_xy.max(axis=0)].round(1).tolist(),
-            "polygon": project(self.after_from_target, target_xy).round(1).tolist(),
-        }
-
-    def _measured(self, mask: Array) -> dict[str, Any]:
-        size_mm, view_from_target = (
-            self.target.size_mm,
-            np.linalg.inv(self.changes.target_from_view),
-        )
-
-        def touches(region: str) -> bool:
-            polygon = (
-                project(view_from_target, self.target.region_xy(region)).round().astype(np.int32)
-            )
-            return bool((mask & cv2.fillPoly(np.zeros(mask.shape, np.uint8), [polygon], 1)).any())
-
-        return {
-            "share": round(float(mask.mean()), 5),
-            "area_mm2": size_mm and round(float(mask.mean()) * size_mm[0] * size_mm[1], 1),
-            "regions": list(filter(touches, self.target.regions)),
-        }
-
-
-def describe(region: dict[str, Any]) -> str:
-    area = f" ({region['area_mm2']:g} mm²)" if region["area_mm2"] else ""
-    return f"{region['share']:.2%}{area}" + (
-        f" in {', '.join(region['regions'])}" * bool(region["regions"])
-    )
-
-
-def history_photos(project: Project, target: str) -> list[Path]:
-    captures = captures_of(project.history, target) if not Path(target).is_absolute() else []
-    if len(captures) < 2:
-        raise TargetError(
-            f"{target} has {len(captures)} captures in {project.history}. "
-            "Make two with `planemark guide`, or give two photos."
-        )
-    return [capture.original for capture in captures]
 
 
 def compare_photos(
-    aligner: Aligner, photos: Sequence[Path], name: str | None
+    aligner: Aligner,
+    sources: tuple[PictureSource, PictureSource],
+    floor: Floor,
+    is_first_the_reference: bool = False,
 ) -> Iterator[Comparison]:
-    """Each photo with the next, for each target that both show."""
-    for (before, earlier), (after, later) in pairwise(
-        (p, _aligned(aligner, p, name)) for p in photos
-    ):
-        if not earlier.keys() & later.keys():
-            raise TargetError(
-                f"{before} shows {', '.join(earlier)}, and {after} shows {', '.join(later)}. "
-                "Give two photos of one target."
-            )
-        for shared in sorted(earlier.keys() & later.keys()):
-            pose, changes = later[shared].pose, find_changes(earlier[shared], later[shared])
-            yield Comparison(before, after, pose.target, pose.photo_from_target, changes)
-
-
-def write_comparisons(comparisons: Sequence[Comparison], folder: Path) -> Path:
-    sections = [
-        {
-            "comparison": one,
-            "before": embedded(one.changes.before, "JPEG"),
-            "after": embedded(one.changes.after, "JPEG"),
-            "marks": embedded(one.marks(), "PNG"),
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(Pyramid.open, sources)
+    before, after = map(_visit, sources, ("before", "after"))
+    if is_first_the_reference:
+        (target,) = aligner.targets
+        earlier = {target.name: Sighting(target, first, Warp(target.reference_from_target))}
+    else:
+        earlier = _sightings(before, first, aligner.search(first))
+    found = aligner.search(second)
+    if not found and first.wh == second.wh:
+        later = {
+            name: in_place(aligner, second, one.target, one.warp) for name, one in earlier.items()
         }
-        for one in comparisons
-    ]
-    with claimed_folder(folder, [PAGE]):
-        write_page(folder / PAGE, f"apps/compare/{PAGE}", sections=sections, describe=describe)
-    return folder / PAGE
-
-
-def _aligned(aligner: Aligner, path: Path, name: str | None) -> dict[str, Alignment]:
-    photo = Pyramid.open(path)
-    found = [one for one in aligner.search(photo) if name in (None, one.target)]
-    aligned = [one for one in found if one.verdict == "aligned"]
-    if not aligned:
-        raise ImageError(
-            f"{path} cannot be compared: {found[0].reason if found else why_absent(photo)}."
+    else:
+        later = _sightings(after, second, found)
+    shared = sorted(earlier.keys() & later.keys())
+    if not shared:
+        raise TargetError(
+            f"{before.name} shows {', '.join(earlier)}, and {after.name} shows {', '.join(later)}. "
+            "Give two photos of one target."
         )
-    if len({one.target for one in aligned}) < len(aligned):
-        raise ImageError(f"{path} shows several copies of a target. Crop it to the one to compare.")
-    return {one.target: one for one in aligned}
+    # What is uncertain in both may be no target at all, and counts only if there is no other.
+    likely = [name for name in shared if not (earlier[name].doubt and later[name].doubt)]
+    failures = []
+    for name in likely or shared[:1]:
+        try:
+            yield compared((before, earlier[name]), (after, later[name]), floor)
+        except ImageError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def compared(
+    first: tuple[Visit, Sighting], second: tuple[Visit, Sighting], floor: Floor
+) -> Comparison:
+    (before, earlier), (after, later) = first, second
+    if floor.mm and not earlier.target.size_mm:
+        raise TargetError(
+            f"{earlier.target.name} has no size, which --least-mm needs. "
+            "Give it a size_mm, or use --least-px."
+        )
+    try:
+        return Comparison(before, after, find_changes(earlier, later), floor)
+    except ImageError as error:
+        at_fault = before if earlier.doubt and not later.doubt else after
+        raise ImageError(f"{at_fault.name} cannot be compared: {error}.") from error
+
+
+def in_place(aligner: Aligner, photo: Pyramid, target: Target, warp: Warp) -> Sighting:
+    """Measured from where it is expected. If too little matches, it is left there, in doubt."""
+    found = next(aligner.answers(photo, [Proposal(target, warp)]), None)
+    if found and found.pose.target is target:
+        return Sighting.of(found)
+    return Sighting(target, photo, warp, why_absent(photo))
+
+
+def _sightings(visit: Visit, photo: Pyramid, found: Sequence[Alignment]) -> dict[str, Sighting]:
+    if not found:
+        raise ImageError(f"{visit.name} cannot be compared: {why_absent(photo)}.")
+    aligned = [one.target for one in found if one.verdict == "aligned"]
+    if len(set(aligned)) < len(aligned):
+        raise ImageError(
+            f"{visit.name} shows several copies of a target. Crop it to the one to compare."
+        )
+    return {one.target: Sighting.of(one) for one in reversed(found)}
+
+
+def _visit(source: PictureSource, name: str) -> Visit:
+    if not isinstance(source, str | Path):
+        return Visit(name)
+    time = taken(Path(source)).time
+    return Visit(str(source), datetime.fromisoformat(time) if time else None)

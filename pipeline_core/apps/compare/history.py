@@ -1,0 +1,100 @@
+"""Compare a target's captures. One that cannot be used is named, and the rest go on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from pipeline_core.apps.compare.changes import resembles_reference
+from pipeline_core.apps.compare.comparison import Comparison, Floor, Visit
+from pipeline_core.apps.compare.tiles import Sighting
+from pipeline_core.apps.compare.visits import compared, in_place
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.errors import ImageError, TargetError
+from pipeline_core.geometry.warp import Warp
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.store.captures import Capture, name_key, read_history
+from pipeline_core.targets.target import Target
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A capture that cannot be used, or a target with too few."""
+
+    target: str
+    message: str
+    is_fault: bool = True
+
+
+Outcome = Comparison | Skipped
+
+
+def target_history(aligner: Aligner, history: Path, name: str, floor: Floor) -> Iterator[Outcome]:
+    """Each capture with the next."""
+    target = next((one for one in aligner.targets if name_key(one.name) == name_key(name)), None)
+    if target is None:
+        names = ", ".join(one.name for one in islice(aligner.targets, 20))
+        raise TargetError(f"There is no target {name!r}. Give two photos, or one of: {names}.")
+    captures, faults = read_history(history, target.name)
+    yield from (Skipped(target.name, fault) for fault in faults)
+    count = 0
+    for outcome in _in_turn(aligner, target, captures, floor, is_backwards=False):
+        count += isinstance(outcome, Comparison)
+        yield outcome
+    if not count:
+        raise TargetError(
+            f"{target.name} has no two captures to compare in {history}. "
+            "Make them with `planemark guide` or `planemark import`, or give two photos."
+        )
+
+
+def collection(aligner: Aligner, history: Path, floor: Floor) -> Iterator[Outcome]:
+    """Each target's last visit, with the one before."""
+    for target in aligner.targets:
+        captures, faults = read_history(history, target.name)
+        yield from (Skipped(target.name, fault) for fault in faults)
+        own_floor = floor if target.size_mm else Floor(px=floor.px)
+        for outcome in _in_turn(aligner, target, captures[::-1], own_floor, is_backwards=True):
+            yield outcome
+            if isinstance(outcome, Comparison):
+                break
+        else:
+            last = f"last visited on {_visit(captures[-1]).title}" if captures else "never visited"
+            yield Skipped(target.name, f"{last}, with nothing to compare", is_fault=False)
+
+
+def _in_turn(
+    aligner: Aligner, target: Target, captures: Sequence[Capture], floor: Floor, is_backwards: bool
+) -> Iterator[Outcome]:
+    last: tuple[Visit, Sighting] | None = None
+    for capture in captures if len(captures) > 1 else []:
+        try:
+            this = _visit(capture), _sighting(aligner, target, capture)
+            if last:
+                yield compared(*((this, last) if is_backwards else (last, this)), floor)
+            last = this
+        except ImageError as error:
+            yield Skipped(target.name, str(error))
+
+
+def _visit(capture: Capture) -> Visit:
+    return Visit(str(capture.original), datetime.fromisoformat(capture.time), capture.forced)
+
+
+def _sighting(aligner: Aligner, target: Target, capture: Capture) -> Sighting:
+    photo = Pyramid.open(capture.original)
+    sighting = in_place(
+        aligner, photo, target, Warp.between(target.corners_xy, np.array(capture.corners))
+    )
+    if sighting.doubt:  # The target's box may have been moved since.
+        found = aligner.only([target]).search(photo)
+        sighting = Sighting.of(found[0]) if found else sighting
+    if sighting.doubt and not resembles_reference(sighting):
+        raise ImageError(
+            f"{capture.original} cannot be compared: {sighting.doubt}. "
+            f"It may show an earlier target named {target.name}."
+        )
+    return sighting

@@ -1,0 +1,93 @@
+"""Which targets `compare` looks for."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pipeline_core.apps.compare.comparison import Comparison, Floor
+from pipeline_core.apps.compare.page import write_comparisons
+from pipeline_core.apps.compare.visits import compare_photos
+from pipeline_core.engine.aligner import Aligner
+from pipeline_core.errors import ProjectError, TargetError
+from pipeline_core.media.images import PictureSource, encode, read_rgb
+from pipeline_core.media.typed_files import validate
+from pipeline_core.store.captures import name_key
+from pipeline_core.store.project import Project
+from pipeline_core.targets.render import render_target
+from pipeline_core.targets.sources import Notes
+from planemark.models import open_aligner
+
+Numbers = str | Sequence[float] | None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a user has said of the thing to compare."""
+
+    model: str | None = None
+    reference: Path | None = None
+    box: Numbers = None
+    size_mm: Numbers = None
+    threads: int | None = None
+
+    @property
+    def is_described(self) -> bool:
+        return self.box is not None or self.size_mm is not None
+
+    def aligner(self) -> Aligner:
+        if self.reference is None or self.model:
+            if self.is_described:
+                raise ProjectError("--box and --size-mm go with --reference, or with two photos.")
+            return open_aligner(self.model, self.reference, None, self.threads)
+        kind = None if self.reference.suffix.lower() == ".svg" else "photo"
+        typed = {"kind": kind, "box": self.box, "size_mm": self.size_mm}
+        source = validate(Notes, typed, self.reference).on(self.reference, self.reference.stem)
+        return Aligner([render_target(source)], threads=self.threads)
+
+
+def compare(
+    before: PictureSource,
+    after: PictureSource,
+    *,
+    reference: str | Path | None = None,
+    box: Sequence[float] | None = None,
+    size_mm: Sequence[float] | None = None,
+    model: str | Path | None = None,
+    target: str | None = None,
+    least_mm: float | None = None,
+    least_px: float | None = None,
+    out: str | Path | None = None,
+) -> Comparison:
+    """What changed between two photos, as `planemark compare` finds it.
+
+    `target` chooses among several that both show. The page is written to the folder `out`.
+    """
+    subject = Subject(
+        str(model) if model else None, Path(reference) if reference else None, box, size_mm
+    )
+    found = list(compare_pair(before, after, subject, Floor(least_mm, least_px)))
+    chosen = [one for one in found if target is None or name_key(one.target) == name_key(target)]
+    if len(chosen) != 1:
+        names = ", ".join(one.target for one in found)
+        raise TargetError(f"The photos show {names}. Give one of those as `target`.")
+    if out:
+        write_comparisons(chosen, Path(out))
+    return chosen[0]
+
+
+def compare_pair(
+    before: PictureSource, after: PictureSource, subject: Subject, floor: Floor
+) -> Iterator[Comparison]:
+    """The earlier photo is the reference, unless a model, a reference or a project gives one."""
+    if subject.model or subject.reference or (Project.find() and not subject.is_described):
+        return compare_photos(subject.aligner(), (before, after), floor)
+    with tempfile.TemporaryDirectory() as folder:
+        if isinstance(before, str | Path):
+            reference = Path(before)
+        else:
+            (reference := Path(folder, "before.png")).write_bytes(
+                encode(before := read_rgb(before))
+            )
+        aligner = replace(subject, reference=reference).aligner()
+    return compare_photos(aligner, (before, after), floor, is_first_the_reference=True)
