@@ -104,7 +104,9 @@ def photographed(rng, picture, unlike=1.0, sheen=0.0):
     places += np.float32(0.7 * unlike) * np.dstack([field(rng, wh, 4), field(rng, wh, 4)])
     photo = cv2.remap(picture, places, None, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT)
     photo = (photo.clip(0, 255) / 255) ** np.float32(np.exp(rng.normal(0, 0.12 * unlike)))
-    mixing = np.diag(1 + rng.normal(-0.03, 0.04, 3) * unlike) + rng.normal(0, 0.015 * unlike, (3, 3))
+    mixing = np.diag(1 + rng.normal(-0.03, 0.04, 3) * unlike) + rng.normal(
+        0, 0.015 * unlike, (3, 3)
+    )
     photo = cv2.transform(photo, mixing) * (1 + 0.06 * unlike * field(rng, wh, 3))[..., None]
     if sheen:  # A window's reflection and a shadow.
         glow, shade = ((field(rng, wh, 6) - 1).clip(0, 1)[..., None] for _ in range(2))

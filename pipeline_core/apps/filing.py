@@ -1,6 +1,5 @@
 """Photos, filed in their targets' history."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from pipeline_core.apps.compare.changes import resembles_reference
 from pipeline_core.apps.compare.tiles import Sighting
+from pipeline_core.apps.compare.visits import best_of_each, has_copies
 from pipeline_core.apps.listing import printable
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
@@ -62,12 +62,12 @@ def import_photo(aligner: Aligner, history: Path, path: Path) -> Iterator[dict[s
         return
     found, original, stamp = aligner.search(photo), path.read_bytes(), taken(path).time
     time = datetime.fromisoformat(stamp) if stamp else datetime.fromtimestamp(path.stat().st_mtime)
-    copies = Counter(one.target for one in found if one.verdict == "aligned")
     if not found:
         yield line | {"outcome": "not filed", "note": why_absent(photo)}
-    for name, one in {one.target: one for one in reversed(found)}.items():
+    for one in best_of_each(found):
+        name = one.target
         # A surface that has changed much is uncertain, and is the one most worth keeping.
-        if copies[name] > 1 or not (
+        if has_copies(found, one) or not (
             one.verdict == "aligned" or resembles_reference(Sighting.of(one))
         ):
             note = one.reason or "it shows several copies: crop it to one"

@@ -1,7 +1,8 @@
-"""A target's captures: history/TARGET/TIME, each written once and never changed."""
+"""A target's captures: history/TARGET/TIME, each written once."""
 
 import os
 import secrets
+import shutil
 import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -21,11 +22,17 @@ FORMAT = 1
 RECORD, ORIGINAL, RECTIFIED = "capture.json", "original.jpg", "rectified.png"
 
 
-class _Record(BaseModel):
-    format: int
-    time: AwareDatetime
+class View(BaseModel):
+    """The target's outline, in a picture of that size."""
+
     wh: tuple[int, int]
     corners: Quad
+
+
+class _Record(View):
+    format: int
+    time: AwareDatetime
+    framed: View | None = None
     original: Annotated[str, Field(pattern=r"^original\.\w+$")] = ORIGINAL
     forced: str | None = None
 
@@ -39,6 +46,8 @@ class Capture:
     original: Path
     # What was wrong with a picture that was captured anyway.
     forced: str | None
+    # In the camera's stream, which may show less than its stills do.
+    framed: View
 
     @classmethod
     def read(cls, folder: Path) -> "Capture":
@@ -48,7 +57,8 @@ class Capture:
         one = validate(_Record, content, folder / RECORD)
         if not (original := folder / one.original).is_file():
             raise FormatError(f"{original} is missing. Restore it, or remove its folder.")
-        return cls(folder, one.time.isoformat(), one.wh, one.corners, original, one.forced)
+        time = one.time.astimezone(UTC).isoformat()
+        return cls(folder, time, one.wh, one.corners, original, one.forced, one.framed or one)
 
 
 def name_key(name: str) -> str:
@@ -97,6 +107,11 @@ def store_capture(
         _flush(*partial.iterdir(), partial)
     _flush(folder.parent, history)
     return Capture.read(folder)
+
+
+def discard(capture: Capture) -> None:
+    """It is first hidden, so that nobody finds half of it."""
+    shutil.rmtree(capture.folder.rename(capture.folder.with_name(f".{capture.folder.name}")))
 
 
 def _folders(history: Path, target: str) -> list[Path]:

@@ -14,6 +14,16 @@ LEAST_GAIN, LEAST_CORRELATION = 0.05, 0.6
 
 def equally_sharp(first: Array, second: Array, seen: Array) -> tuple[Array, Array, float]:
     """The sharper is blurred to match the other. The last is the blur that both then have."""
+    sigmas = np.hypot(blurs_to_match(first, second, seen), LEAST_BLUR)
+    ours, theirs = (
+        cv2.GaussianBlur(picture, (2 * round(2.5 * sigma) + 1,) * 2, sigma)
+        for picture, sigma in zip((first, second), sigmas, strict=True)
+    )
+    return ours, theirs, float(sigmas.max())
+
+
+def blurs_to_match(first: Array, second: Array, seen: Array) -> list[float]:
+    """What each needs to be as soft as the other. One of the two is 0."""
     details = [_detail(picture, seen) for picture in (first, second)]
     best, more = _correlation(*details), [0.0, 0.0]
     for side in (0, 1):
@@ -25,12 +35,7 @@ def equally_sharp(first: Array, second: Array, seen: Array) -> tuple[Array, Arra
                 best, more[side] = alike, sigma
         if more[side]:
             break
-    sigmas = np.hypot(more, LEAST_BLUR)
-    ours, theirs = (
-        cv2.GaussianBlur(picture, (2 * round(2.5 * sigma) + 1,) * 2, sigma)
-        for picture, sigma in zip((first, second), sigmas, strict=True)
-    )
-    return ours, theirs, float(sigmas.max())
+    return more
 
 
 def _detail(picture: Array, seen: Array) -> Array:

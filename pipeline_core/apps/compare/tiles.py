@@ -37,6 +37,11 @@ class Sighting:
     def of(cls, found: Alignment) -> "Sighting":
         return cls(found.pose.target, found.photo, found.pose.warp, found.reason, found.paint_left)
 
+    @classmethod
+    def of_reference(cls, target: Target) -> "Sighting":
+        details_from_target = np.linalg.inv(target.from_size(target.details_wh))
+        return cls(target, Pyramid(target.details), Warp(details_from_target))
+
     def shows(self, target_xy: Array) -> Array:
         photo_xy = self.warp.to_photo(target_xy)
         return np.asarray(((photo_xy >= -0.5) & (photo_xy < self.photo.wh)).all(axis=1))

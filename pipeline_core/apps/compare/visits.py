@@ -13,11 +13,15 @@ from pipeline_core.engine.alignment import Alignment
 from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.reasons import why_absent
 from pipeline_core.errors import ImageError, TargetError
+from pipeline_core.geometry.plane import area, shared_area
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.exif import taken
 from pipeline_core.media.images import PictureSource
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
+
+# Two copies side by side share less than this of their areas.
+LEAST_SHARED = 0.1
 
 
 def compare_photos(
@@ -83,15 +87,28 @@ def in_place(aligner: Aligner, photo: Pyramid, target: Target, warp: Warp) -> Si
     return Sighting(target, photo, warp, why_absent(photo))
 
 
+def best_of_each(found: Sequence[Alignment]) -> list[Alignment]:
+    return list({one.target: one for one in reversed(found)}.values())
+
+
+def has_copies(found: Sequence[Alignment], best: Alignment) -> bool:
+    """A pattern that repeats may also align a period further on, which is no copy."""
+    return any(
+        one.target == best.target
+        and one.verdict == "aligned"
+        and shared_area(one.corners, best.corners) < LEAST_SHARED * area(one.corners)
+        for one in found
+    )
+
+
 def _sightings(visit: Visit, photo: Pyramid, found: Sequence[Alignment]) -> dict[str, Sighting]:
     if not found:
         raise ImageError(f"{visit.name} cannot be compared: {why_absent(photo)}.")
-    aligned = [one.target for one in found if one.verdict == "aligned"]
-    if len(set(aligned)) < len(aligned):
+    if any(has_copies(found, one) for one in best_of_each(found)):
         raise ImageError(
             f"{visit.name} shows several copies of a target. Crop it to the one to compare."
         )
-    return {one.target: Sighting.of(one) for one in reversed(found)}
+    return {one.target: Sighting.of(one) for one in best_of_each(found)}
 
 
 def _visit(source: PictureSource, name: str) -> Visit:

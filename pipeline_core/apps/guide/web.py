@@ -1,9 +1,12 @@
 """The guide's server. Only its own page may call it."""
 
 import asyncio
+import errno
+import re
 import secrets
 import socket
 import sys
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -25,12 +28,19 @@ from pipeline_core.apps.guide.desk import Desk
 from pipeline_core.console import say
 from pipeline_core.errors import PlanemarkError, ProjectError, TargetError
 
-MOST_UPLOAD_BYTES = 40 * 2**20
+MOST_UPLOAD_BYTES = 64 * 2**20
 LOOPBACK_NAMES = ("127.0.0.1", "localhost")
+# Interfaces of containers, virtual machines and tunnels, which a phone cannot reach.
+VIRTUAL = re.compile(
+    r"br-|bridge|virbr|docker|podman|cni|flannel|lx[cd]|incus|veth|vmnet|vmware|vbox|virtualbox"
+    r"|u?tun|tap|wg|zt|tailscale",
+    re.IGNORECASE,
+)
+WIRELESS = re.compile(r"wl|wi-?fi", re.IGNORECASE)
 PAGES = {"/": "guide.html", "/guide.js": "guide.js", "/guide.css": "guide.css"}
 MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
@@ -64,14 +74,14 @@ def guide_app(desk: Desk, secret: str = "") -> Starlette:
         work: Callable[[dict[str, str], bytes], Any],
     ) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
-            asked = {
-                key: request.query_params.get(key, "")
-                for key in ("visitor", "target", "view", "corners")
-            }
+            asked = defaultdict(str, request.query_params)
             try:
                 answer = await asyncio.wrap_future(worker.submit(work, asked, await _body(request)))
-            except (PlanemarkError, OSError, ClientDisconnect) as error:
+            except (PlanemarkError, ClientDisconnect) as error:
                 return JSONResponse({"error": str(error)}, 400, HEADERS)
+            except OSError as error:
+                say(f"planemark: {error}")
+                return JSONResponse({"error": _not_saved(error)}, 400, HEADERS)
             return JSONResponse(answer, headers=HEADERS)
 
         return endpoint
@@ -82,13 +92,15 @@ def guide_app(desk: Desk, secret: str = "") -> Starlette:
 
     posts: dict[str, Callable[[dict[str, str], bytes], Any]] = {
         "/frame": lambda q, jpeg: desk.look(q["visitor"], q["target"], q["view"], jpeg),
-        "/capture": lambda q, jpeg: desk.capture(q["visitor"], q["target"], q["view"], jpeg),
+        "/capture": lambda q, jpeg: desk.capture(
+            q["visitor"], q["target"], q["view"], jpeg, bool(q["anyway"]), q["replaces"]
+        ),
         "/targets": lambda q, jpeg: desk.add_target(
             q["target"].strip(), _corners(q["corners"]), jpeg
         ),
     }
     routes = [Route(path, page(name), methods=["GET"]) for path, name in PAGES.items()]
-    routes += [Route("/targets", answering(lambda *_: desk.targets()))]
+    routes += [Route("/targets", answering(lambda q, _: desk.targets(q["target"])))]
     routes += [Route(path, answering(work), methods=["POST"]) for path, work in posts.items()]
     mount = Mount(f"/{secret}", routes=routes)
     return Starlette(routes=[mount], middleware=[Middleware(_Gate, secret=secret)])
@@ -101,6 +113,14 @@ async def _body(request: Request) -> bytes:
         if len(body) > MOST_UPLOAD_BYTES:
             raise HTTPException(413, f"An upload may be {MOST_UPLOAD_BYTES >> 20} MB at most.")
     return bytes(body)
+
+
+def _not_saved(error: OSError) -> str:
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    cause = (
+        "its disk is full. Make room" if is_full else "it cannot write to the project. Mend that"
+    )
+    return f"The computer could not save this: {cause}, and try again."
 
 
 def _corners(typed: str) -> list[list[float]]:
@@ -147,15 +167,19 @@ def serve(desk: Desk, port: int, lan: bool) -> None:
 
 
 def _own_addresses() -> list[str]:
-    """Those of home and office networks first."""
+    """The one that a phone is likeliest to reach comes first."""
     import psutil
 
-    found = [
-        address.address
-        for addresses in psutil.net_if_addrs().values()
+    ranked = sorted(
+        (
+            address.address.startswith(("127.", "169.254.")),
+            bool(VIRTUAL.match(name)),
+            not WIRELESS.match(name),
+            not address.address.startswith("192.168."),
+            address.address,
+        )
+        for name, addresses in psutil.net_if_addrs().items()
         for address in addresses
         if address.family == socket.AF_INET
-    ]
-    return sorted(
-        found, key=lambda text: (text.startswith("127."), not text.startswith("192.168."))
     )
+    return [address for *_, address in ranked]
