@@ -108,9 +108,12 @@ def photographed(rng, picture, unlike=1.0, sheen=0.0):
         0, 0.015 * unlike, (3, 3)
     )
     photo = cv2.transform(photo, mixing) * (1 + 0.06 * unlike * field(rng, wh, 3))[..., None]
-    if sheen:  # A window's reflection and a shadow.
+    if sheen:  # A window's reflection, a shadow, and a lamp's glints where a gloss is wrinkled.
         glow, shade = ((field(rng, wh, 6) - 1).clip(0, 1)[..., None] for _ in range(2))
         photo = photo * (1 - sheen * shade) + sheen * glow * (1 - photo / 2)
+        slope = np.hypot(*(field(rng, wh, 4) + 0.2 * field(rng, wh, 30) for _ in range(2)))
+        glints = np.exp(-((slope / 0.04) ** 2)) + 0.1 * np.exp(-((slope / 0.2) ** 2))
+        photo += np.float32(sheen * rng.uniform(1, 4)) * glints[..., None]
     photo = cv2.GaussianBlur(255 * photo, (0, 0), 0.5 + unlike * rng.uniform(0, 0.8))
     photo += np.float32(unlike * rng.uniform(0, 0.8)) * (photo - cv2.blur(photo, (5, 5)))
     photo += np.float32(rng.uniform(1.5, 4)) * rng.standard_normal(photo.shape, np.float32)

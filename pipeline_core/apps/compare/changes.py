@@ -7,6 +7,7 @@ from functools import partial
 import cv2
 import numpy as np
 
+from pipeline_core.apps.compare.focus import correlation
 from pipeline_core.apps.compare.light import Light, Shift
 from pipeline_core.apps.compare.marks import find_marks
 from pipeline_core.apps.compare.pair import Evened, Fitted
@@ -19,6 +20,7 @@ from pipeline_core.apps.compare.whole import not_seen, paint_lost
 from pipeline_core.errors import ImageError
 from pipeline_core.geometry.plane import Array
 from pipeline_core.geometry.warp import Warp
+from pipeline_core.media.images import grey
 from pipeline_core.media.pyramid import Pyramid
 
 # The smallest change is stated for a spot of this contrast, and holds on this share of the surface.
@@ -112,7 +114,15 @@ def _overview(before: Sighting, after: Sighting, level: Level) -> Fitted:
 
 def _is_sound(overview: Fitted) -> bool:
     alike = overview.likeness.correlation > SOUND_CORRELATION
-    return bool(alike.sum() > SOUND_SHARE * overview.likeness.has_detail.sum())
+    if alike.sum() > SOUND_SHARE * overview.likeness.has_detail.sum():
+        return True
+    # On a plain ground, most detail is each photo's own grain, and the forms must tell.
+    first, second = (
+        (cv2.GaussianBlur(levels, (0, 0), 2) - cv2.GaussianBlur(levels, (0, 0), 8))
+        * (cv2.erode(overview.seen, np.ones((25, 25))) > 0)
+        for levels in (np.float32(grey(one)) for one in (overview.before, overview.after))
+    )
+    return correlation(first, second) > SOUND_CORRELATION
 
 
 def _trust(overview: Fitted) -> Array:

@@ -25,10 +25,10 @@ def equally_sharp(first: Array, second: Array, seen: Array) -> tuple[Array, Arra
 def blurs_to_match(first: Array, second: Array, seen: Array) -> list[float]:
     """What each needs to be as soft as the other. One of the two is 0."""
     details = [_detail(picture, seen) for picture in (first, second)]
-    best, more = _correlation(*details), [0.0, 0.0]
+    best, more = correlation(*details), [0.0, 0.0]
     for side in (0, 1):
         for sigma in BLURS:
-            alike = _correlation(cv2.GaussianBlur(details[side], (0, 0), sigma), details[1 - side])
+            alike = correlation(cv2.GaussianBlur(details[side], (0, 0), sigma), details[1 - side])
             if alike < best:
                 break
             if alike > LEAST_CORRELATION and 1 - alike < (1 - LEAST_GAIN) * (1 - best):
@@ -43,5 +43,5 @@ def _detail(picture: Array, seen: Array) -> Array:
     return cv2.subtract(levels, cv2.blur(levels, (9, 9)), np.zeros_like(levels), seen)
 
 
-def _correlation(first: Array, second: Array) -> float:
+def correlation(first: Array, second: Array) -> float:
     return float(np.vdot(first, second) / (cv2.norm(first) * cv2.norm(second) + 1e-6))

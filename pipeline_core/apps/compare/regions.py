@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -16,6 +16,8 @@ MAP_PIXELS = 4e6
 JOINING_PX = 5
 # A scale that has this share of the greatest mass has seen the whole of a change.
 WHOLE = 0.7
+# Where light has made so many doubtful regions, a change is so many times clearer than the last.
+MANY_DOUBTS, OVER_DOUBTS = 3, 2.0
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,18 @@ def joined(pieces: Sequence[Piece], view_wh: tuple[int, int]) -> tuple[list[Regi
             groups[under(labels, piece).max()].append(piece)
         return sorted(map(_measured, groups.values()), key=lambda region: -region.area), covered
 
-    changed, covered = grouped([piece for piece in pieces if piece.clarity >= 1])
-    # A change that one scale is sure of is often doubtful at another.
-    covered = cv2.dilate(covered, np.ones((JOINING_PX, JOINING_PX)))
-    unsure = [one for one in pieces if one.clarity < 1 and under(covered, one).mean() < 0.5]
-    return changed, grouped(unsure)[0]
+    def parted(some: Sequence[Piece]) -> tuple[list[Region], list[Region]]:
+        changed, covered = grouped([piece for piece in some if piece.clarity >= 1])
+        # A change that one scale is sure of is often doubtful at another.
+        covered = cv2.dilate(covered, np.ones((JOINING_PX, JOINING_PX)))
+        unsure = [one for one in some if one.clarity < 1 and under(covered, one).mean() < 0.5]
+        return changed, grouped(unsure)[0]
+
+    changed, doubtful = parted(pieces)
+    doubts = sorted(region.clarity for region in doubtful)
+    if len(doubts) >= MANY_DOUBTS and (bar := OVER_DOUBTS * doubts[-MANY_DOUBTS]) > 1:
+        return parted([replace(piece, clarity=piece.clarity / bar) for piece in pieces])
+    return changed, doubtful
 
 
 def drawn(outlines: Iterable[Array], map_from_view: Array, wh: tuple[int, int]) -> Array:
