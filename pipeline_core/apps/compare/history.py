@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.captures import Capture, name_key, read_history
 from pipeline_core.targets.target import Target
+
+ONE_VISIT = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,21 @@ def collection(aligner: Aligner, history: Path, floor: Floor) -> Iterator[Outcom
         captures, faults = read_history(history, target.name)
         yield from (Skipped(target.name, fault) for fault in faults)
         own_floor = floor if target.size_mm else Floor(px=floor.px)
-        for outcome in _in_turn(aligner, target, captures[::-1], own_floor, is_backwards=True):
+        in_order = _last_and_its_baselines(captures)
+        for outcome in _in_turn(aligner, target, in_order, own_floor, is_backwards=True):
             yield outcome
             if isinstance(outcome, Comparison):
                 break
         else:
             last = f"last visited on {_visit(captures[-1]).title}" if captures else "never visited"
             yield Skipped(target.name, f"{last}, with nothing to compare", is_fault=False)
+
+
+def _last_and_its_baselines(captures: Sequence[Capture]) -> list[Capture]:
+    """Against another photo of its own visit, the last would show none of that visit's damage."""
+    times = [datetime.fromisoformat(capture.time) for capture in captures]
+    earlier = sum(times[-1] - time > ONE_VISIT for time in times)
+    return [*captures[-1:], *reversed(captures[:earlier]), *captures[earlier:-1]]
 
 
 def _in_turn(
