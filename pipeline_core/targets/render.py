@@ -84,7 +84,7 @@ def read_reference(path: Path) -> Array:
 
 def render_target(source: Source, longest_side: int = LONGEST_SIDE) -> Target:
     rgba = read_reference(source.path)
-    marked_xy = _marked_corners(source, size_wh(rgba))
+    marked_xy = marked_corners(source, size_wh(rgba))
     for name, polygon_xy in source.polygons.items():
         if (polygon_xy < -1).any() or (polygon_xy > size_wh(rgba)).any():
             raise TargetError(
@@ -111,7 +111,7 @@ def render_targets(sources: Iterable[Source], longest_side: int = LONGEST_SIDE) 
         return list(pool.map(lambda source: render_target(source, longest_side), sources))
 
 
-def _marked_corners(source: Source, wh: tuple[int, int]) -> Array | None:
+def marked_corners(source: Source, wh: tuple[int, int]) -> Array | None:
     if source.box is not None and source.corners is not None:
         raise TargetError(f"{source.path} has both a box and corners. Give one of them.")
     if source.box is not None:
