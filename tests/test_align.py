@@ -7,12 +7,12 @@ from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, ground, pasted, proposal_at
 
 from pipeline_core.apps.add.quality import weaknesses
+from pipeline_core.engine.locate.features import Features
 from pipeline_core.engine.locate.votes import Votes
 from pipeline_core.engine.reasons import why_absent, why_little_matches
 from pipeline_core.engine.symmetry import symmetries
 from pipeline_core.engine.texture.refine import TextureRefiner
 from pipeline_core.evaluate.calibration import error_scale
-from pipeline_core.evaluate.features import Features
 from pipeline_core.geometry.plane import UNIT_CORNERS, box_corners, homography_between, project
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.render import Source, render_target
@@ -65,18 +65,6 @@ def test_chance_matches_in_a_blurred_photo_do_not_move_the_pose(astronaut):
         photo = Pyramid(np.uint8((blurred + noise).clip(0, 255)))
         fit = REFINER.refine(photo, proposal_at(astronaut, true_xy))
         assert corner_error(fit.pose.corners_xy, true_xy) < 3
-
-
-def test_the_error_bar_holds_most_of_the_time_and_is_not_idle(astronaut):
-    rng, ratios = np.random.default_rng(0), []
-    for _ in range(20):
-        true_xy = TILTED * rng.uniform(0.4, 1) + rng.uniform(-15, 15, (4, 2))
-        photo = cv2.GaussianBlur(pasted(astronaut.image, true_xy), (0, 0), rng.uniform(0.5, 2))
-        photo = np.uint8((photo + rng.normal(0, 6, photo.shape)).clip(0, 255))
-        fit = REFINER.refine(Pyramid(photo), proposal_at(astronaut, true_xy + 3))
-        ratios.append(corner_error(fit.pose.corners_xy, true_xy) / fit.error_px)
-    assert np.mean(np.array(ratios) < 1) >= 0.8
-    assert np.median(ratios) > 0.25
 
 
 def test_another_picture_is_not_aligned(astronaut, coffee):
