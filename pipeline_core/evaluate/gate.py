@@ -1,25 +1,29 @@
 """May a candidate take its opponent's place? Both align the same pictures, as users would."""
 
+import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.keypoints import Keypoints
+from pipeline_core.engine.proposal import Proposal
+from pipeline_core.engine.shape.locator import SpotLocator
 from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import score_keypoints
 from pipeline_core.evaluate.methods import planemark
 from pipeline_core.evaluate.metrics import Results, credit, run_methods
+from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.bundle import Bundle
-from pipeline_core.store.model import Model
+from pipeline_core.store.model import SPOTTER, Model
 from pipeline_core.store.params import Params, Retraining
 from pipeline_core.store.project import Project
 from pipeline_core.store.shards import Row, read_rows
-from pipeline_core.synthesis.clutter import find_photos
+from pipeline_core.synthesis.clutter import find_photos, held_out
 from pipeline_core.synthesis.scenes import scene
 from pipeline_core.targets.labelled import labelled_sets_in
 from pipeline_core.targets.target import Target, of_kind
@@ -56,20 +60,39 @@ class Decision:
     promote: bool
     reason: str
     comparisons: list[Comparison] = field(default_factory=list)
+    # What it rests on, by test and then by side.
+    answers: dict[str, dict[str, Results]] = field(default_factory=dict)
+
+
+class _AskedOnce(SpotLocator):
+    """No project trains the spotter, and each thread gives a photo to both sides in turn."""
+
+    def __init__(self, spotter: SpotLocator) -> None:
+        self._asked, self._last = spotter, threading.local()
+
+    def propose(self, photo: Pyramid) -> Iterator[list[Proposal]]:
+        last = self._last
+        if not np.array_equal(photo.pixels, getattr(last, "pixels", [])):
+            last.pixels, last.looks = photo.pixels, list(self._asked.propose(photo))
+        return iter(last.looks)
 
 
 def challenge(candidate: Bundle, opponent: Model, project: Project, params: Params) -> Decision:
     """Both look for the candidate's targets, whether or not they were trained on them."""
     targets, models = candidate.targets, {"candidate": candidate.model, "opponent": opponent}
-    methods = {side: planemark(Aligner(targets, model, 1)) for side, model in models.items()}
+    ours, theirs = (Aligner(targets, model, 1) for model in models.values())
+    if ours.spotter and ours.model.networks[SPOTTER] == opponent.networks[SPOTTER]:
+        ours.spotter = theirs.spotter = _AskedOnce(ours.spotter)
+    methods = {"candidate": planemark(ours), "opponent": planemark(theirs)}
     sets = labelled_sets_in(project.labelled)
     tests = {
         "synthetic scenes": _scenes(targets, project, params),
         "labelled photos": [one for photos in sets for one in labelled_examples(photos, targets)],
     }
     cards = {side: Scorecard() for side in models}
-    for test, examples in tests.items():
-        for side, results in run_methods(methods, examples).items():
+    answers = {test: run_methods(methods, examples) for test, examples in tests.items()}
+    for test, sides in answers.items():
+        for side, results in sides.items():
             cards[side].add(test, results)
     if opponent.keypoints:
         shapes = [
@@ -77,12 +100,13 @@ def challenge(candidate: Bundle, opponent: Model, project: Project, params: Para
         ]
         for side, model in models.items():
             cards[side].scores |= _keypoint_scores(model, shapes, project)
-    return decide(cards["candidate"], cards["opponent"], params.retraining)
+    decision = decide(cards["candidate"], cards["opponent"], params.retraining)
+    return replace(decision, answers=answers)
 
 
 def _scenes(targets: Sequence[Target], project: Project, params: Params) -> list[Example]:
     """As many whatever the profile, since a few scenes cannot tell a loss from noise."""
-    photos = find_photos(project.root / params.backgrounds)
+    photos = held_out(find_photos(project.root / params.backgrounds))
 
     def drawn(job: tuple[Target | None, int]) -> Row:
         target, index = job
