@@ -74,4 +74,4 @@ calibration:
   scenes: 144
 
 verdict:
-  pictures: 1000
+  pictures: 500

@@ -27,8 +27,11 @@ class Editions(NamedTuple):
 def editions(
     rng: np.random.Generator, materials: Materials, change: Change, size_px: int
 ) -> Editions:
+    if change == "strokes" and rng.random() < 0.15:
+        is_marker = rng.random() < 0.4
+        return _other_marker(rng, size_px) if is_marker else _other_page(rng, materials, size_px)
     is_page = rng.random() < {"strokes": 0.3, "panel": 0.2, "colours": 0, "reflowed": 0.9}[change]
-    base = page(rng, materials, size_px) if is_page else picture(rng, materials, size_px)
+    base = _page(rng, rng, materials, size_px) if is_page else picture(rng, materials, size_px)
     if change == "strokes":
         return _other_strokes(rng, materials, base, is_page)
     if change == "panel":
@@ -36,25 +39,26 @@ def editions(
     return _other_colours(rng, base) if change == "colours" else _reflowed(rng, base)
 
 
-def page(rng: np.random.Generator, materials: Materials, size_px: int) -> Array:
+def _page(
+    rng: np.random.Generator, wording: np.random.Generator, materials: Materials, size_px: int
+) -> Array:
     """Lines of print in columns, perhaps ruled, so that one row looks much like the next."""
     aspect = rng.uniform(0.68, 1) if rng.random() < 0.8 else rng.uniform(1, 1.6)
     width, height = scaled_wh((aspect**0.5, aspect**-0.5), size_px)
     rgba = np.full((height, width, 4), 255, np.uint8)
     rgba[..., :3] = rng.integers(215, 256)
     letter_px, ink = max(7, size_px * rng.uniform(0.014, 0.04)), np.full(3, rng.integers(80))
-    line = materials.lettering(rng, " ".join(word(rng) for _ in range(30)), letter_px)
+    line = materials.lettering(rng, " ".join(word(wording) for _ in range(30)), letter_px)
     pitch, margin = int(letter_px * rng.uniform(1.3, 3.5)), int(width * rng.uniform(0.03, 0.12))
     edges = np.linspace(margin, width - margin, rng.integers(2, 5), dtype=int)
     is_ruled, rule = rng.random() < 0.5, (*(ink + rng.integers(120)).tolist(), 255)
-    title = materials.lettering(rng, f"{word(rng)} {word(rng)}", 1.6 * letter_px)
+    title = materials.lettering(rng, f"{word(wording)} {word(wording)}", 1.6 * letter_px)
     _stamp(rgba, title, ink, (margin, margin // 2))
-    for y in range(margin + 2 * len(title), height - margin - pitch, pitch):
+    for y in range(margin + int(3 * letter_px), height - margin - pitch, pitch):
         for left, right in pairwise(edges):
-            text = np.roll(line, rng.integers(line.shape[1]), axis=1)
-            _stamp(
-                rgba, text[:, : int((right - left) * rng.uniform(0.3, 0.95))], ink, (left + 3, y)
-            )
+            text = np.roll(line, wording.integers(line.shape[1]), axis=1)
+            length = int((right - left) * wording.uniform(0.3, 0.95))
+            _stamp(rgba, text[:, :length], ink, (left + 3, y))
             if is_ruled:
                 cv2.rectangle(rgba, (left, y - 2), (right, y + pitch - 2), rule)
     return rgba
@@ -69,10 +73,10 @@ def _other_strokes(
     detail_px = min(np.sqrt(wh.prod()) * np.exp(rng.uniform(*np.log(shares))), 0.9 * wh.min())
     if is_page or kind < 0.75:
         masks = _two_texts(rng, materials, detail_px, int(np.clip(wh[0] / detail_px, 1, 12)))
-    elif kind < 0.87:
+    elif kind < 0.84:
         masks = [resize(drawing(rng, materials, 0.3), (int(detail_px),) * 2) for _ in range(2)]
     else:
-        bits = rng.random((rng.integers(4, 26),) * 2) < 0.5
+        bits = rng.random((int(4 * 6.5 ** rng.random()),) * 2) < 0.5
         masks = [
             cv2.resize(np.uint8(255 * one), (int(detail_px),) * 2, interpolation=cv2.INTER_NEAREST)
             for one in (bits, bits ^ (rng.random(bits.shape) < rng.uniform(0.15, 0.5)))
@@ -93,6 +97,29 @@ def _other_strokes(
     for rgba, mask in zip(pair, masks, strict=True):
         _stamp(rgba, mask, ink, centre_xy - np.divide(size_wh(mask) if is_centred else box_wh, 2))
     return Editions(pair[0], pair[1], detail_px)
+
+
+def _other_page(rng: np.random.Generator, materials: Materials, size_px: int) -> Editions:
+    """The same rules and font, with other words."""
+    layout = rng.integers(2**31)
+    first, second = (_page(np.random.default_rng(layout), rng, materials, size_px) for _ in "12")
+    return Editions(first, second, 0.025 * size_px)
+
+
+def _other_marker(rng: np.random.Generator, size_px: int) -> Editions:
+    """A fiducial: a few bits in a black frame, perhaps with a white margin."""
+    bits = rng.random((rng.integers(4, 8),) * 2) < 0.5
+    frame, margin = int(rng.integers(1, 3)), int(rng.integers(2))
+    first, second = (
+        np.pad(np.pad(np.uint8(240 * one), frame), margin, constant_values=240)
+        for one in (bits, bits ^ (rng.random(bits.shape) < rng.uniform(0.2, 0.5)))
+    )
+    pair = (
+        cv2.resize(one, (size_px, size_px), interpolation=cv2.INTER_NEAREST)
+        for one in (first, second)
+    )
+    first_rgba, second_rgba = (cv2.cvtColor(one, cv2.COLOR_GRAY2RGBA) for one in pair)
+    return Editions(first_rgba, second_rgba, 3 * size_px / len(first))
 
 
 def _two_texts(

@@ -84,7 +84,7 @@ def creased(rng: np.random.Generator, rgb: Array) -> Array:
     """Sharp folds, which no smooth bend follows, with their shading."""
     wh, size_px = size_wh(rgb), np.sqrt(rgb.size / 3)
     first, second = (np.abs(blobs(rng, wh, size_px / rng.uniform(3, 10))) for _ in range(2))
-    reach = size_px * rng.uniform(0.002, 0.009)
+    reach = size_px * rng.uniform(0.002, 0.012)
     folded = _displaced(rgb, reach * (first - 0.8), reach * (second - 0.8))
     slope = cv2.Sobel(first + second, cv2.CV_32F, 1, 0)
     light = 0.9 + np.tanh(slope / (2 * slope.std())) * np.float32(rng.uniform(0.05, 0.3))
@@ -95,6 +95,8 @@ def in_other_light(rng: np.random.Generator, materials: Materials, rgb: Array) -
     """As night, another season or infrared changes a view: outlines stay, and tones do not."""
     wh, size_px = size_wh(rgb), np.sqrt(rgb.size / 3)
     tones = np.linspace(0, 255, 5) + rng.normal(0, 45, 5)
+    # Heat has nothing to do with brightness.
+    tones = rng.permutation(tones) if rng.random() < 0.25 else tones
     table = np.interp(np.arange(256), np.linspace(0, 255, 5), tones).clip(0, 255).astype(np.uint8)
     mixing = np.eye(3) * rng.random() + rng.normal(0.25, 0.3, (1, 3))
     other = cv2.LUT(cv2.transform(rgb, mixing / max(0.5, mixing.sum(axis=1).mean())), table)

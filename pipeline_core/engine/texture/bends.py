@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline_core.engine.texture.parts import Part
 from pipeline_core.engine.texture.steps import TOLERANCE_PX, Step, weights_of
-from pipeline_core.geometry.bend import Bend, fit_bend
+from pipeline_core.geometry.bend import fit_bend
 from pipeline_core.geometry.plane import Array, project
 from pipeline_core.geometry.warp import Warp
 
@@ -37,7 +37,8 @@ def with_bend(step: Step, part: Part) -> Step:
     box_xy, bent, bend = part.corners_xy[::2], step, tracks.pose.warp.bend
     proportions = np.ptp(box_xy, axis=0) / np.sqrt(np.prod(np.ptp(box_xy, axis=0)))
     fewest = np.sqrt(np.prod(np.subtract(bend.controls.shape[:2], 3))) / 1.5 if bend else 0
-    sizes = [cells for cells in CELLS if cells**2 * PATCHES_IN_CELL <= matched.sum()] or CELLS[:1]
+    unit_xy = (target_xy[matched] - box_xy[0]) / np.ptp(box_xy, axis=0)
+    sizes = [cells for cells in CELLS if _in_cell(unit_xy, cells) >= PATCHES_IN_CELL] or CELLS[:1]
     for cells in [cells for cells in sizes if cells >= fewest] or sizes[-1:]:
         columns, rows = np.ceil(cells * proportions**0.75).astype(int) + 3
         given = target_xy[matched], shifts_xy[matched], weights_of(tracks)
@@ -52,14 +53,15 @@ def with_bend(step: Step, part: Part) -> Step:
     return replace(bent, pose=pose) if pose and pose.is_plausible else step
 
 
+def _in_cell(unit_xy: Array, cells: int) -> float:
+    """The mean count in the cells that have any: much of a page may be blank."""
+    return len(unit_xy) / len(np.unique((unit_xy * cells).astype(int) @ (1, cells)))
+
+
 def _on_best_plane(warp: Warp, target_xy: Array) -> Warp | None:
     """The same map, with as much of it in the plane as a fit at these points gives."""
     assert warp.bend is not None
     if len(target_xy) < LEAST_PATCHES // 2:
         return None
     plane, _ = cv2.findHomography(target_xy, warp.to_photo(target_xy))
-    if plane is None:
-        return None
-    return Warp(
-        plane, Bend.like(warp.bend, lambda xy: Warp(plane).to_target(warp.to_photo(xy)) - xy)
-    )
+    return None if plane is None else Warp.following(warp.to_photo, plane, warp.bend)

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline_core.engine.texture.patches import CONTRAST_GAIN, even_contrast
 from pipeline_core.engine.texture.refine import TextureFit
 from pipeline_core.geometry.plane import Array, project, resizing
-from pipeline_core.media.images import grey, size_wh
+from pipeline_core.media.images import size_wh
 from pipeline_core.media.pyramid import Pyramid
 
 CELL_PX = 4
@@ -57,7 +57,7 @@ class Comparison:
         rgb, seen = tracks.rgb, tracks.evened
         if moved_px > 0.6 * fit.finest.scale:
             rgb = patches.cut(partial(photo.view_through, warp))
-            seen = even_contrast(grey(rgb))
+            seen = even_contrast(fit.part.levels(rgb))
         columns, rows = (side // CELL_PX for side in size_wh(own))
         own, seen = (image[: rows * CELL_PX, : columns * CELL_PX] for image in (own, seen))
         middle = np.full_like(own, 128)
@@ -111,9 +111,9 @@ class Comparison:
 def _shown(fit: TextureFit, photo: Pyramid, target_from_view: Array, wh: tuple[int, int]) -> Array:
     """Which pixels of a view of the target are opaque and in frame."""
     photo_from_view = fit.pose.photo_from_target @ target_from_view
-    inside = within(photo.wh, photo_from_view, wh) & within(
-        fit.part.target.wh, target_from_view, wh
-    )
+    # Evening spreads what lies beyond the photo's edge a little way into it.
+    in_frame = cv2.erode(within(photo.wh, photo_from_view, wh).view(np.uint8), np.ones((5, 5)))
+    inside = in_frame.view(bool) & within(fit.part.target.wh, target_from_view, wh)
     if fit.part.ground is None:
         return inside
     return inside & (fit.part.opacity(target_from_view, wh) > 200)

@@ -52,6 +52,7 @@ def whole_evidence(compared: Comparison) -> dict[str, Array]:
     ]
     tilt = [np.log(scales.min() / scales.max()), np.abs(np.log(scales[:2] / scales[2:])).max()]
     pose = [*first, *finest, *bend, *differences[:3], *sizes, *tilt, fit.agreement]
+    pose.append(fit.part.by_outlines)
     clarity = [finest.agreement, finest.correlation, finest.misfit]
     evidence = {
         "there": pose,
@@ -128,12 +129,12 @@ def _of_tear(fit: TextureFit) -> list[float]:
     tracks = fit.finest.tracks
     patches, matched = tracks.patches, tracks.matched
     if fit.pose.warp.bend is None:
-        return [0, 0, 0, 0, 0]
+        return [0] * 6
     photo_xy = tracks.pose.warp.to_photo(project(patches.target_from_level, tracks.moved_xy))
     level_xy, photo_xy = patches.level_xy[matched], photo_xy[matched]
     plane, _ = cv2.findHomography(photo_xy, level_xy, cv2.USAC_MAGSAC, FLAT_PX, maxIters=300)
     if plane is None:
-        return [0, 0, 0, 0, 0]
+        return [0] * 6
     shifts_xy = project(plane, photo_xy) - level_xy
     apart_px = np.hypot(*shifts_xy.T)
     moved_xy = shifts_xy[apart_px > 4 * FLAT_PX][:: 1 + len(shifts_xy) // 200]
@@ -141,7 +142,11 @@ def _of_tear(fit: TextureFit) -> list[float]:
     alike = np.linalg.norm(moved_xy[:, None] - moved_xy, axis=2) < 1.5 * FLAT_PX
     together = alike.sum(axis=1).max(initial=0) / (len(moved_xy) + 5)
     between = np.mean(apart_px > 1.5 * FLAT_PX) - moved
-    return [flat, between, together, np.sqrt(moved * together), flat * np.sqrt(moved) * together]
+    # Lines move down the page and words along it, while depth moves things any way.
+    aside_px = np.abs(moved_xy).min(axis=1)
+    square = (alike @ (aside_px < FLAT_PX).astype(int)).max(initial=0) / (len(moved_xy) + 5)
+    torn = np.sqrt(moved) * np.array([np.sqrt(together), flat * square])
+    return [flat, between, together, square, *torn]
 
 
 def _of_differences(compared: Comparison) -> list[float]:

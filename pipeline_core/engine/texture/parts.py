@@ -1,14 +1,14 @@
 """What a photo can show of a target: the part that is in frame, on the ground that it stands on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
 
-from pipeline_core.engine.proposal import Pose
+from pipeline_core.engine.proposal import Pose, Proposal
 from pipeline_core.geometry.plane import Array, box_corners, project, resizing, shift
-from pipeline_core.media.images import over, resize, scaled_wh, size_wh
+from pipeline_core.media.images import grey, over, resize, scaled_wh, size_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
@@ -25,11 +25,13 @@ class Part:
     box: tuple[int, ...] = (0, 0, BOX_STEPS, BOX_STEPS)
     # RGB, behind a target that is not opaque.
     ground: tuple[int, ...] | None = None
+    by_outlines: bool = False
 
     @classmethod
-    def in_view(cls, pose: Pose, photo: Pyramid) -> "Part | None":
+    def in_view(cls, pose: Proposal, photo: Pyramid) -> "Part | None":
         target, frame_xy = pose.target, box_corners(0, 0, *photo.wh).astype(np.float32)
-        part = cls(target, ground=None if target.is_opaque else _ground(pose, photo))
+        ground = None if target.is_opaque else _ground(pose, photo)
+        part = cls(target, ground=ground, by_outlines=pose.by_outlines)
         if ((pose.corners_xy >= 0) & (pose.corners_xy <= photo.wh)).all():
             return part
         shared, outline_xy = cv2.intersectConvexConvex(pose.corners_xy.astype(np.float32), frame_xy)
@@ -38,7 +40,7 @@ class Part:
         target_xy = project(np.linalg.inv(pose.photo_from_target), outline_xy.reshape(-1, 2))
         steps_xy = (BOX_STEPS * (target_xy + 0.5) / target.wh).clip(0.1, BOX_STEPS - 0.1)
         box = np.r_[np.floor(steps_xy.min(axis=0)), np.ceil(steps_xy.max(axis=0))].astype(int)
-        seen = cls(target, tuple(box.tolist()), part.ground)
+        seen = replace(part, box=tuple(box.tolist()))
         return seen if seen.share < MOST_OF_IT else part
 
     @property
@@ -80,6 +82,14 @@ class Part:
         if self.ground is None:
             return colours
         return over(np.dstack([colours, self.opacity(target_from_view, wh)]), np.array(self.ground))
+
+    def levels(self, rgb: Array) -> Array:
+        """What is tracked in a picture: its brightness, or the strength of its edges."""
+        if not self.by_outlines:
+            return grey(rgb)
+        smooth = cv2.GaussianBlur(np.float32(grey(rgb)), (0, 0), 0.8)
+        slope = cv2.magnitude(*(cv2.Sobel(smooth, cv2.CV_32F, x, 1 - x) for x in (1, 0)))
+        return cv2.convertScaleAbs(np.sqrt(slope), alpha=12)
 
     def opacity(self, target_from_view: Array, wh: tuple[int, int]) -> Array:
         return _mask(self.target).view(target_from_view, wh)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline_core.engine.texture.parts import Part
 from pipeline_core.geometry.plane import Array, project, shift
-from pipeline_core.media.images import grey, size_wh
+from pipeline_core.media.images import size_wh
 
 WINDOW = (13, 13)
 # Every other pixel of the window is enough to correlate on.
@@ -63,6 +63,7 @@ class Patches:
     `rgb` is all of that frame, or tiles of it one below the other.
     """
 
+    part: Part
     target_from_level: Array
     origins_xy: Array
     rgb: Array
@@ -90,7 +91,7 @@ class Patches:
         cls, part: Part, target_from_level: Array, origins_xy: Array, wh: tuple[int, int], cell: int
     ) -> "Patches":
         rgb = _stacked(part.view, target_from_level, origins_xy, wh)
-        image = even_contrast(grey(rgb))
+        image = even_contrast(part.levels(rgb))
         dx, dy = (cv2.Sobel(image, cv2.CV_32F, x, 1 - x, scale=1 / 8) for x in (1, 0))
         xx, xy, yy = (cv2.blur(product, WINDOW) for product in (dx * dx, dx * dy, dy * dy))
         cornerness = (xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)
@@ -108,7 +109,9 @@ class Patches:
             x, y = within if len(within[0]) > 0.6 * len(x) else (x, y)
         structure = np.stack([xx[y, x], xy[y, x], xy[y, x], yy[y, x]], axis=1).reshape(-1, 2, 2)
         points_xy = np.column_stack([x, y]).astype(np.float32)
-        return cls(target_from_level, origins_xy, rgb, points_xy, structure / CONTRAST_GAIN**2)
+        return cls(
+            part, target_from_level, origins_xy, rgb, points_xy, structure / CONTRAST_GAIN**2
+        )
 
     def cut(self, view: Callable[[Array, tuple[int, int]], Array]) -> Array:
         """The like of `rgb` from another picture, of which `view` gives the target's frame."""
@@ -116,7 +119,7 @@ class Patches:
 
     def softened(self, blur_px: float) -> Softened:
         if blur_px not in self._softened:
-            levels = grey(self.rgb)
+            levels = self.part.levels(self.rgb)
             levels = cv2.GaussianBlur(levels, (0, 0), blur_px) if blur_px else levels
             cut = windows(evened := even_contrast(levels), self.points_xy)
             self._softened[blur_px] = Softened(evened, cut, roughness(cut))

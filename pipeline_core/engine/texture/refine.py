@@ -25,6 +25,7 @@ TILES, BENT_TILES, TILED_STEP = 48, 160, 3
 LEAST_FINE_POINTS = 24
 # These bound the work, and decide no verdict. Shares of the patches, and pixels of a level.
 HOPELESS, POOR, NEARLY_ALL = 0.1, 0.5, 0.9
+MOST_PASSES, LEAST_GROWTH = 6, 0.02
 SMALL_STEP, EXACT_ENOUGH_PX, LIKELY = 0.04, 0.1, 0.5
 
 
@@ -51,16 +52,16 @@ class TextureRefiner:
         steps, last = [first], first
         if first.agreement >= HOPELESS or guess.is_exact:
             start = guess if guess.is_exact and first.agreement < POOR else first.pose
-            for level in _finer_levels(
-                first, min(finest_px, MIDDLE[0]) if guess.is_close else finest_px
-            ):
+            level, most_px = FIRST, min(finest_px, MIDDLE[0]) if guess.is_close else finest_px
+            while finer := [one for one in _finer_levels(last, most_px) if one > level]:
+                level = finer[0]
                 step = self._step(photo, part, start, self._patches(part, *level))
                 if step is None:
                     break
                 steps.append(step)
                 last = _better(last, step)
                 start = last.pose
-        if last is steps[-1] and not guess.is_close:
+        if last is steps[-1] and finest_px > FINE[0] and not guess.is_close:
             last = self._at_full_size(photo, part, last, finest_px)
         best = max(steps, key=lambda step: step.agreement)
         seen, target_xy = best.tracks.in_frame, best.tracks.patches.target_xy
@@ -104,7 +105,7 @@ class TextureRefiner:
     ) -> Step | None:
         """Through a bend it is taken again, since more patches then come within reach."""
         best = None
-        for _ in range(3):
+        for _ in range(MOST_PASSES):
             step = exact_step(track(photo, pose, patches, 1 if pose.warp.bend else reach), part)
             if step is None:
                 break
@@ -112,9 +113,10 @@ class TextureRefiner:
             step = with_bend(step, part) if is_bending or pose.warp.bend else step
             if best and step.agreement < best.agreement:
                 break
+            has_grown = best is None or step.agreement > best.agreement + LEAST_GROWTH
             best, pose = step, step.pose
             # It is over once all that can be seen is within reach.
-            if not is_bending or not pose.warp.bend or step.agreement > NEARLY_ALL:
+            if not (is_bending and has_grown and pose.warp.bend) or step.agreement > NEARLY_ALL:
                 break
         return best
 
@@ -139,12 +141,13 @@ class TextureRefiner:
         return Patches.round(part, size_px, Patches.of(part, MIDDLE[0], count).target_xy)
 
 
-def _finer_levels(first: Step, finest_px: float) -> list[tuple[int, int]]:
-    levels = [
-        one for one in (BENT if first.pose.warp.bend else (MIDDLE, FINE)) if one[0] <= finest_px
-    ]
-    is_sure = first.error_in_view_px < 0.3 * first.scale and first.shared_misfit < BENT_FROM / 2
-    return levels[-1:] if is_sure and not first.pose.warp.bend else levels
+def _finer_levels(step: Step, finest_px: float) -> list[tuple[int, int]]:
+    """A bend may show only at a fine level, and a sure plane needs only the finest."""
+    if step.pose.warp.bend:
+        return [one for one in BENT if one[0] <= finest_px]
+    levels = [one for one in (MIDDLE, FINE) if one[0] <= finest_px]
+    is_sure = step.error_in_view_px < 0.3 * step.scale and step.shared_misfit < BENT_FROM / 2
+    return levels[-1:] if is_sure else levels
 
 
 def _better(coarse: Step, fine: Step) -> Step:

@@ -9,7 +9,6 @@ import numpy as np
 from pipeline_core.engine.proposal import Pose
 from pipeline_core.engine.texture.patches import WINDOW, Patches, even_contrast, roughness, windows
 from pipeline_core.geometry.plane import Array
-from pipeline_core.media.images import grey
 from pipeline_core.media.pyramid import Pyramid
 
 LEAST_CORRELATION = 0.55
@@ -46,7 +45,7 @@ def track(photo: Pyramid, pose: Pose, patches: Patches, reach: int) -> Tracks | 
     if in_frame.sum() < LEAST_POINTS:
         return None
     rgb = patches.cut(partial(photo.view_through, pose.warp))
-    evened = even_contrast(grey(rgb))
+    evened = even_contrast(patches.part.levels(rgb))
     rough = roughness(windows(evened, points_xy))[in_frame]
     for blur_px in BLURS_PX:
         own = patches.softened(blur_px)

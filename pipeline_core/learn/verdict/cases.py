@@ -1,7 +1,7 @@
 """What the refiner measures in made-up photos, with the right verdict on each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -14,13 +14,12 @@ from pipeline_core.engine.texture.evidence import least_error_px, whole_evidence
 from pipeline_core.engine.texture.measurer import refined
 from pipeline_core.engine.texture.refine import HOPELESS, TextureRefiner
 from pipeline_core.engine.texture.strokes import TERMS, spot_evidence
-from pipeline_core.geometry.bend import Bend
 from pipeline_core.geometry.plane import Array, extent, project, resizing, shift
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import grey, over, resize, scaled_wh, size_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.params import Poses
-from pipeline_core.synthesis import mishaps
+from pipeline_core.synthesis import mishaps, surfaces
 from pipeline_core.synthesis.clutter import clutter
 from pipeline_core.synthesis.editions import Change, editions
 from pipeline_core.synthesis.materials import Materials
@@ -28,10 +27,17 @@ from pipeline_core.synthesis.poses import turn, wild_poses
 from pipeline_core.targets.target import Target, corners_of
 
 CHANGES: dict[Change, float] = {"strokes": 0.64, "panel": 0.15, "colours": 0.07, "reflowed": 0.14}
-SURFACES = {"flat": 0.56, "lens": 0.17, "bent": 0.15, "creased": 0.12}
+SURFACES = {"flat": 0.48, "lens": 0.12, "bent": 0.12, "folded": 0.08, "relief": 0.1, "creased": 0.1}
+BENDS = {
+    "lens": surfaces.through_a_lens,
+    "bent": surfaces.curled,
+    "folded": surfaces.folded,
+    "relief": surfaces.in_relief,
+    "creased": surfaces.curled,
+}
 VIEWS = ("same", "same", "same", "same", "edition", "edition")
 POSES = Poses(
-    size=(1, 1), least_squash=0.35, keystone=0.25, occlusion=0, dashcam=0, wear=0, no_target=0
+    size=(1, 1), least_squash=0.22, keystone=0.25, occlusion=0, dashcam=0, wear=0, no_target=0
 )
 LATTICE = np.mgrid[0:1:9j, 0:1:9j].reshape(2, -1).T
 # As shares of the size: a pose is right below the first, and wrong above the second.
@@ -57,6 +63,7 @@ class _View:
     back: Warp
     hidden_share: float
     surface: str
+    is_relit: bool
 
 
 def cases(materials: Materials, seed: int, index: int) -> list[Case]:
@@ -64,14 +71,17 @@ def cases(materials: Materials, seed: int, index: int) -> list[Case]:
     rng = np.random.default_rng([seed, index, *b"verdict"])
     change: Change = rng.choice(list(CHANGES), p=list(CHANGES.values())).item()
     first, second, detail_px = editions(rng, materials, change, int(rng.integers(260, 500)))
-    target, refiner, made = _target(rng, first), TextureRefiner(), []
+    target, refiner, made = _target(rng, first, detail_px), TextureRefiner(), []
     colours = (cv2.GaussianBlur(one[..., :3], (0, 0), detail_px / 30) for one in (first, second))
     changed = cv2.absdiff(*colours).max(axis=2) > 50
     is_plain = change == "colours" and changed.mean() < 0.3
     for kind in VIEWS[: -2 if is_plain or not changed.any() else None]:
         is_edition = kind == "edition"
         view = _view(rng, materials, *((second, changed, detail_px) if is_edition else (first,)))
-        for guess in _guesses(rng, target, view, int(not is_edition or rng.random() < 0.3)):
+        guesses = list(_guesses(rng, target, view, int(not is_edition or rng.random() < 0.3)))
+        if view.is_relit:
+            guesses += [replace(one, by_outlines=True) for one in _guesses(rng, target, view, 2)]
+        for guess in guesses:
             fit = refined(refiner, view.photo, guess) if guess.is_plausible else None
             if fit and fit.agreement >= HOPELESS:
                 compared = Comparison.of(fit, view.photo)
@@ -79,12 +89,15 @@ def cases(materials: Materials, seed: int, index: int) -> list[Case]:
     return made
 
 
-def _target(rng: np.random.Generator, rgba: Array) -> Target:
+def _target(rng: np.random.Generator, rgba: Array, detail_px: float) -> Target:
     """Some are flattened on a plain ground, which no photo of them will show."""
     mask = rgba[..., 3] if rng.random() < 0.5 else np.full_like(rgba[..., 3], 255)
     image = over(rgba, int(rng.choice([255, 255, 128, 0])))
     if rng.random() < 0.3:
-        image = mishaps.photographed(rng, image, 1.2)
+        # Perhaps from so far away that its details can only just be read.
+        scale = np.clip(14 / detail_px, 0.15, 1) ** max(0, rng.uniform(-1, 1))
+        small = mishaps.photographed(rng, resize(image, scaled_wh(size_wh(image), scale)), 1.2)
+        image = cv2.resize(small, size_wh(image))
     stored = {"references": image[..., ::-1], "masks": mask}
     files = {part: cv2.imencode(".bmp", pixels)[1].tobytes() for part, pixels in stored.items()}
     return Target("", "", "photo", size_wh(rgba), np.eye(3), None, files.__getitem__)
@@ -104,7 +117,11 @@ def _view(
     # Spoilt at about the size at which it is seen, which is much quicker.
     small = resize(rgba, scaled_wh(own_wh, min(1, max(1.3 * size_px, 160) / own_px)))
     spared = None if changed is None else resize(np.uint8(255 * changed), size_wh(small)) > 0
-    rgb, covered = _spoilt(rng, materials, np.ascontiguousarray(small[..., :3]), spared)
+    rgb, is_relit = np.ascontiguousarray(small[..., :3]), changed is None and rng.random() < 0.14
+    if is_relit:
+        rgb, covered = mishaps.in_other_light(rng, materials, rgb), np.zeros_like(rgb[..., 0])
+    else:
+        rgb, covered = _spoilt(rng, materials, rgb, spared)
     detail = np.abs(cv2.Laplacian(grey(over(small, 128)), cv2.CV_32F)).clip(max=12) + 0.1
 
     poses = POSES if changed is None else POSES.model_copy(update={"least_squash": 0.65})
@@ -123,10 +140,10 @@ def _view(
     wh = scaled_wh(tuple(np.ptp(box_xy, axis=0)), 1)
     surface = str(rng.choice(list(SURFACES), p=list(SURFACES.values())))
     # Print that moved on a crumpled page is beyond anyone.
-    surface = "flat" if changed is not None and surface == "creased" else surface
+    surface = "flat" if changed is not None and surface in ("creased", "relief") else surface
     if surface == "creased":
         rgb = mishaps.creased(rng, rgb)
-    bend = None if surface == "flat" else _bend(rng, surface, wh, size_px)
+    bend = None if surface == "flat" else BENDS[surface](rng, wh, size_px)
     back = Warp(np.linalg.inv(photo_from_target) @ shift(*box_xy[0]), bend)
 
     to_small = Warp(resizing(own_wh, size_wh(small)) @ back.photo_from_target, bend)
@@ -137,7 +154,7 @@ def _view(
     scene = cv2.blendLinear(warped(Pyramid(rgb)), ground, share, 1 - share)
     most_blur_px = min(0.6 + size_px / 70, detail_px * size_px / own_px / 14)
     photo = Pyramid(mishaps.photographed(rng, scene, most_blur_px))
-    return _View(photo, back, float(detail[covered > 0].sum() / detail.sum()), surface)
+    return _View(photo, back, float(detail[covered > 0].sum() / detail.sum()), surface, is_relit)
 
 
 @lru_cache(maxsize=GROUNDS)
@@ -150,8 +167,6 @@ def _spoilt(
 ) -> tuple[Array, Array]:
     """With the mask of what covers it."""
     covered, is_same = np.zeros(rgb.shape[:2], np.uint8), spared is None
-    if is_same and rng.random() < 0.12:
-        return mishaps.in_other_light(rng, materials, rgb), covered
     chances = {mishaps.reprinted: 0.15, mishaps.filled_in: 0.2, mishaps.worn: 0.12}
     for mishap, chance in (chances | {mishaps.glared: 0.2}).items():
         if rng.random() < chance * (1 if is_same else 0.3):
@@ -161,22 +176,6 @@ def _spoilt(
         if spared is None or not mask[spared].any():
             rgb, covered = hidden, covered | mask
     return rgb, covered
-
-
-def _bend(rng: np.random.Generator, surface: str, wh: tuple[int, int], size_px: float) -> Bend:
-    box_xy, cells = np.array([(0, 0), wh], float), int(rng.choice([1, 2, 3, 5, 8]))
-    controls = rng.normal(0, size_px * rng.uniform(0.004, 0.07) / cells, (cells + 3, cells + 3, 2))
-    if surface != "lens":
-        # A page or a bottle bends along one axis only.
-        return Bend(box_xy, controls[[0] * len(controls)] if rng.random() < 0.3 else controls)
-    radius = np.hypot(*wh) / 2 * rng.uniform(1, 2.5)
-    centre_xy = box_xy.mean(axis=0) + rng.uniform(-0.7, 0.7, 2) * (radius - np.hypot(*wh) / 2)
-    barrel = rng.uniform(-0.03, 0.1) / radius**2
-
-    def shifts(xy: Array) -> Array:
-        return barrel * (xy - centre_xy) * ((xy - centre_xy) ** 2).sum(axis=1, keepdims=True)
-
-    return Bend.like(Bend(box_xy, np.zeros((4, 4, 2))), shifts)
 
 
 def _guesses(rng: np.random.Generator, target: Target, view: _View, bad: int) -> Iterator[Proposal]:
@@ -201,14 +200,17 @@ def _guesses(rng: np.random.Generator, target: Target, view: _View, bad: int) ->
 
 def _case(compared: Comparison, view: _View, change: Change | None, changed: Array) -> Case:
     fit, target = compared.fit, compared.fit.pose.target
-    lattice_xy = project(target.target_from_unit, LATTICE)
-    true_xy, corners_xy = (view.back.to_target(xy) for xy in (lattice_xy, target.corners_xy))
-    seen = ((true_xy >= 0) & (true_xy < view.photo.wh)).all(axis=1)
-    seen |= not seen.any()
-    errors_px = np.hypot(*(fit.pose.warp.to_photo(lattice_xy) - true_xy).T)
+    tracks, corners_xy = fit.first.tracks, view.back.to_target(target.corners_xy)
+    on_detail_px, all_over_px = (
+        np.hypot(*(fit.pose.warp.to_photo(xy) - view.back.to_target(xy)).T).mean()
+        for xy in (
+            tracks.patches.target_xy[tracks.in_frame],
+            project(target.target_from_unit, LATTICE),
+        )
+    )
     corner_px = np.hypot(*(fit.pose.corners_xy - corners_xy).T).mean()
-    # What lies out of frame counts for less. A pixel is forgiven in a small target.
-    error = max(errors_px[seen].mean(), errors_px.mean() / 2) / (extent(corners_xy) + 40)
+    # What is blank or out of frame counts for less. A pixel is forgiven in a small target.
+    error = max(on_detail_px, all_over_px / 2) / (extent(corners_xy) + 40)
     is_near, is_right = error < 2 * WRONG, error < RIGHT and view.hidden_share < MOST_HIDDEN
     # A wrong pose that agrees in everything is another true pose of a symmetric picture.
     is_wrong = (error > WRONG and fit.agreement < 0.93) or view.hidden_share > HIDDEN_TOO_FAR
