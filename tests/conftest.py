@@ -17,6 +17,8 @@ prepare_for_training()
 # Tests must never write to a developer's own servers.
 for variable in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "PREFECT_HOME", "DVC_ROOT"):
     os.environ.pop(variable, None)
+# Or each of their hundreds of commands would compile our source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -7,7 +7,7 @@ import pytest
 from support import TILTED, painted, pasted, proposal_at
 
 from pipeline_core.engine.aligner import Aligner
-from pipeline_core.evaluate.calibration import calibrated, error_scale
+from pipeline_core.evaluate.calibration import _error_px, calibrated, error_scale
 from pipeline_core.evaluate.examples import Example, Truth, labelled_examples
 from pipeline_core.evaluate.gate import Scorecard, _AskedOnce, decide
 from pipeline_core.evaluate.keypoints import reconstruction_error, score_keypoints
@@ -128,6 +128,8 @@ def test_a_symmetric_target_is_right_in_any_of_its_turns(tmp_path, arrow):
         turned = Answer(target.name, np.roll(SQUARE, 1, axis=0))
         scored = outcome(Example("", None, [truth]), [turned], (300, 400))
         assert (scored.errors, scored.wrong) == ([pytest.approx(error, abs=1)], bool(error))
+        found = mock.Mock(target=target.name, corners=turned.corners_xy + 2 * RIGHT)
+        assert _error_px(found, scored.example) == (None if error else pytest.approx(2, abs=0.3))
 
 
 def test_labels_of_a_target_that_the_model_lacks_count_for_no_method(astronaut):

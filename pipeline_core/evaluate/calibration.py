@@ -51,9 +51,7 @@ def error_scale(ratios: list[float]) -> float:
 def _error_px(found: Alignment, example: Example) -> float | None:
     """None for a wrong answer."""
     for truth in example.truths:
-        if (
-            truth.target == found.target
-            and size_error(found.corners, truth.corners_xy) < WRONG_FROM
-        ):
-            return float(np.linalg.norm(found.corners - truth.corners_xy, axis=1).mean())
+        true_xy = truth.nearest_xy(found.corners)
+        if truth.target == found.target and size_error(found.corners, true_xy) < WRONG_FROM:
+            return float(np.linalg.norm(found.corners - true_xy, axis=1).mean())
     return None
