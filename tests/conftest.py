@@ -1,5 +1,4 @@
 import os
-import shutil
 
 import numpy as np
 import pytest
@@ -99,7 +98,6 @@ def trained_original(tmp_path_factory):
 @pytest.fixture
 def trained(trained_original, tmp_path):
     """A copy of that project, to change freely."""
-    shutil.copytree(trained_original.root, tmp_path / "project", symlinks=True)
-    project = Workspace(tmp_path / "project")
+    project = trained_original.copied_to(tmp_path / "project")
     yield project
     project.end_processes()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -102,11 +103,12 @@ def corner_error(corners_xy, true_xy):
     return np.linalg.norm(np.array(corners_xy) - true_xy, axis=1).mean()
 
 
-def wait_for(condition, seconds=240):
+def wait_for(condition, seconds=240, pause=0.1):
+    """Asking takes the CPU from what is waited for, so a costly question needs a longer pause."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
@@ -140,6 +142,9 @@ class Workspace:
         workspace.set("profile", "smoke")
         workspace.set("retraining.scenes_per_target", 4)
         return workspace
+
+    def copied_to(self, root):
+        return Workspace(shutil.copytree(self.root, root, symlinks=True))
 
     def _launch(self, launcher, command, **options):
         place = {"cwd": self.root, "env": environment() | self.variables}

@@ -10,7 +10,7 @@ import subprocess
 import time
 
 import pytest
-from support import REPOSITORY, STAGES, Workspace, stages_run, wait_for
+from support import REPOSITORY, STAGES, stages_run, wait_for
 
 from pipeline_core.files import fingerprint
 
@@ -162,7 +162,7 @@ def small_disk(tmp_path):
 
 
 def test_a_full_disk_loses_nothing_and_the_next_run_resumes(trained, small_disk):
-    project = Workspace(shutil.copytree(trained.root, small_disk / "project", symlinks=True))
+    project = trained.copied_to(small_disk / "project")
     champion, ballast = fingerprint(project.project.champion), small_disk / "ballast"
     rerun = ["repro", "--force", "--single-item", "homonav"]
     process = project.start("dvc", *rerun, logs=trained.root.parent)

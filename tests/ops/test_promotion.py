@@ -2,7 +2,7 @@ import json
 import shutil
 
 import pytest
-from support import REPOSITORY, TILTED, save_visit
+from support import REPOSITORY, TILTED, corner_error, save_visit
 
 from pipeline_core.errors import ProjectError
 from pipeline_core.files import fingerprint
@@ -12,18 +12,28 @@ pytestmark = pytest.mark.ops
 RUINOUS_RATE_SHARE = 50
 
 
-def test_a_damaged_candidate_is_refused_and_the_champion_still_serves(trained):
-    (labelled := trained.root / "labelled/visits").mkdir(parents=True)
+@pytest.fixture(scope="module")
+def ruined(trained_original, tmp_path_factory):
+    """After a run that made a useless version 2."""
+    project = trained_original.copied_to(tmp_path_factory.mktemp("ruined") / "project")
+    (labelled := project.root / "labelled/visits").mkdir(parents=True)
     save_visit(labelled / "a.jpg")
     truth = {
         "targets": [{"name": "astronaut", "reference": "../../targets/astronaut.jpg"}],
         "photos": [{"file": "a.jpg", "target": "astronaut", "corners": TILTED.tolist()}],
     }
     (labelled / "truth.json").write_text(json.dumps(truth))
-    champion = fingerprint(trained.project.champion)
-    trained.set("homonav.encoder.rate_share", RUINOUS_RATE_SHARE)
-    printed = trained.planemark("run").stderr
-    assert "Not promoted" in printed
+    project.set("homonav.encoder.rate_share", RUINOUS_RATE_SHARE)
+    project.last_run = project.planemark("run")
+    return project
+
+
+def test_a_damaged_candidate_is_refused_and_the_champion_still_serves(
+    trained_original, ruined, tmp_path
+):
+    trained, printed = ruined.copied_to(tmp_path / "project"), ruined.last_run.stderr
+    champion, labelled = fingerprint(trained_original.project.champion), trained.project.labelled
+    assert "Not promoted: beside version 1" in printed
     assert "on labelled photos" in printed
     assert "astronaut fell" in trained.registry.get("2").tags["decision"]
     assert int(trained.registry.get("champion").version) == 1
@@ -49,6 +59,18 @@ def test_a_damaged_candidate_is_refused_and_the_champion_still_serves(trained):
     assert '<dd id="standing">Set aside by hand for version 1.</dd>' in page
 
 
+def test_with_no_champion_a_useless_model_is_refused_and_photos_still_align(ruined, tmp_path):
+    project = ruined.copied_to(tmp_path / "project")
+    project.dvc("remove", "--outs", "models/champion.dvc")
+    assert "Not promoted: beside the shipped model" in project.planemark("run").stderr
+    assert not project.project.champion.exists()
+    (found,) = project.align(visit := save_visit(tmp_path / "visit.png"))
+    assert found["verdict"] == "aligned"
+    assert corner_error(found["corners"], TILTED) < 1
+    assert project.align(visit, "--model", "2")[0]["verdict"] == "absent"
+    assert "version 2 stays refused" in project.planemark("run").stderr
+
+
 def test_a_champion_that_is_tracked_but_absent_is_not_replaced_unjudged(trained):
     champion = fingerprint(trained.project.champion)
     shutil.rmtree(trained.project.champion)
@@ -59,18 +81,6 @@ def test_a_champion_that_is_tracked_but_absent_is_not_replaced_unjudged(trained)
     shutil.rmtree(trained.root / ".dvc/cache")
     with pytest.raises(ProjectError, match="dvc pull"):
         promote_if_no_worse(trained.project, trained.params)
-
-
-def test_after_a_useless_first_model_the_same_photos_still_align(empty, tmp_path):
-    empty.add_examples("astronaut.jpg", "coffee.jpg")
-    (before,) = empty.align(save_visit(tmp_path / "visit.png"))
-    empty.set("homonav.encoder.rate_share", RUINOUS_RATE_SHARE)
-    assert "Not promoted: beside the shipped model" in empty.planemark("run").stderr
-    assert not empty.project.champion.exists()
-    (after,) = empty.align(tmp_path / "visit.png")
-    assert (after["verdict"], after["corners"]) == ("aligned", before["corners"])
-    assert empty.align(tmp_path / "visit.png", "--model", "1")[0]["verdict"] == "absent"
-    assert "version 1 stays refused" in empty.planemark("run").stderr
 
 
 def test_a_new_target_is_found_at_once_then_judged_too_and_a_rollback_holds(trained):

@@ -44,6 +44,9 @@ class Prefect:
         ended = self.runs("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
         return next((other["state_type"] for other in ended if other["id"] == run), None)
 
+    def wait_for_ending(self, run):
+        return wait_for(lambda: self.ending(run), seconds=600, pause=2)
+
     def task_states(self, run):
         tasks = self.post("task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})
         return {task["name"]: task["state_type"] for task in tasks}
@@ -61,35 +64,32 @@ def stop(workspace, schedule):
     assert workspace.processes() == []
 
 
-def test_a_cron_tick_trains_and_registers(empty):
-    empty.add_examples("cat.jpg")
-    empty.shadow_our_modules()
-    (empty.project.videos / "broken.mov").write_text("no video")
-    schedule = empty.start(
-        "planemark", "schedule", "--cron", "* * * * *", "--timezone", "Asia/Tokyo"
-    )
-    try:
-        prefect = Prefect(schedule)
-        run = wait_for(lambda: prefect.runs("COMPLETED", "FAILED", "CRASHED"), seconds=400)[0]
-        assert (run["state_type"], run["auto_scheduled"]) == ("COMPLETED", True), schedule.output()
-        assert int(empty.registry.get("champion").version) == 1
-        assert {"render", "homonav", "promote"} <= prefect.task_states(run["id"]).keys()
-        logs = "\n".join(log["message"] for log in prefect.post("logs/filter"))
-        for message in (
-            "params.yaml has `profile: smoke`",
-            "broken.mov cannot be read",
-            "Made models/homonav; validation.",
-            "Registered project version 1",
-            "Promoted: beside the shipped model",
-        ):
-            assert message in logs
-        assert "git add" not in logs
-        assert any(
-            "| homonav | ran |" in summary["data"] for summary in prefect.post("artifacts/filter")
-        )
-        stop(empty, schedule)
-    finally:
-        empty.end_processes()
+def test_a_cron_tick_trains_and_registers(trained):
+    trained.set("profiles.smoke.keypoints_stage2.steps", 6)
+    trained.shadow_our_modules()
+    (trained.project.videos / "broken.mov").write_text("no video")
+    options = ["--cron", "* * * * *", "--timezone", "Asia/Tokyo"]
+    prefect = Prefect(schedule := trained.start("planemark", "schedule", *options))
+    run = wait_for(
+        lambda: [one["id"] for one in prefect.runs("RUNNING") if one["auto_scheduled"]], pause=1
+    )[0]
+    assert prefect.wait_for_ending(run) == "COMPLETED", schedule.output()
+    assert int(trained.registry.get("champion").version) == 2
+    assert {"render", "keypoints_stage2", "promote"} <= prefect.task_states(run).keys()
+    own = {"flow_run_id": {"any_": [run]}}
+    logs = "\n".join(log["message"] for log in prefect.post("logs/filter", {"logs": own}))
+    for message in (
+        "params.yaml has `profile: smoke`",
+        "broken.mov cannot be read",
+        "Made models/keypoints_stage2; validation.",
+        "Registered project version 2",
+        "Promoted: beside version 1",
+    ):
+        assert message in logs
+    assert "git add" not in logs
+    (summary,) = prefect.post("artifacts/filter", {"artifacts": own})
+    assert "| keypoints_stage2 | ran |" in summary["data"]
+    stop(trained, schedule)
 
 
 def test_a_cancelled_flow_ends_its_stage_and_the_next_run_resumes(trained):
@@ -100,10 +100,11 @@ def test_a_cancelled_flow_ends_its_stage_and_the_next_run_resumes(trained):
     run = prefect.start_now()
     trained.wait_for_checkpoint("homonav")
     prefect.post(f"flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
-    wait_for(lambda: prefect.ending(run) == "CANCELLED" and not trained.stage_process("homonav"))
+    assert prefect.wait_for_ending(run) == "CANCELLED"
+    wait_for(lambda: not trained.stage_process("homonav"))
     assert trained.history.find(stage="homonav")[0].info.status == "KILLED"
     assert fingerprint(trained.project.champion) == champion
-    wait_for(lambda: prefect.task_states(run).get("homonav") == "CANCELLED", seconds=60)
+    wait_for(lambda: prefect.task_states(run).get("homonav") == "CANCELLED", 60, pause=1)
     assert "FAILED" not in prefect.task_states(run).values()
 
     prefect.start_now()
@@ -135,7 +136,7 @@ def test_a_worker_elsewhere_trains_and_its_champion_comes_back(trained, tmp_path
         prefect = Prefect(schedule := trained.start("planemark", "schedule", *options))
         first, *later = (prefect.start_now(days_late) for days_late in (3, 2, 1))
         process = worker.start("prefect", "worker", "start", "--pool", "gpu")
-        assert wait_for(lambda: prefect.ending(first), 400) == "COMPLETED", process.output()
+        assert prefect.wait_for_ending(first) == "COMPLETED", process.output()
         assert [prefect.ending(run) for run in later] == ["CANCELLED"] * 2
         stop(trained, schedule)
         assert prefect.post("deployments/filter")[0]["paused"]
