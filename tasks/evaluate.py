@@ -11,6 +11,7 @@ from pipeline_core.evaluate.verdict import Verdict
 from pipeline_core.files import fingerprint, write_json
 from pipeline_core.store.manifest import MANIFEST
 from pipeline_core.store.model import shipped_model
+from pipeline_core.store.params import SMOKE
 from tasks.origin import in_words
 from tasks.stage import Stage
 
@@ -29,7 +30,7 @@ def main(stage: Stage) -> None:
     facts = {
         "Model": f"{params.name}, version {version.get('version', 'unknown')}",
         "Trained from": in_words(version),
-        "Profile": params.profile,
+        "Profile": params.profile + ", which only checks the wiring" * (params.profile == SMOKE),
         "Evaluated": time.strftime("%Y-%m-%d %H:%M %Z"),
     }
     with stage.output(project.reports) as folder:

@@ -8,9 +8,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from pipeline_core.evaluate.examples import Example, Truth
-from pipeline_core.evaluate.findings import Rate
+from pipeline_core.evaluate.findings import BUDGET_ADVICE, DOUBT_ADVICE, Findings, Rate, trials_of
 from pipeline_core.evaluate.gate import Decision
 from pipeline_core.evaluate.metrics import Answer, Results, outcome
+from pipeline_core.evaluate.report import _caption
 from pipeline_core.evaluate.standing import with_standing
 from pipeline_core.evaluate.suite import Evaluation
 from pipeline_core.evaluate.verdict import PHOTOS, SCENES, Verdict
@@ -63,7 +64,7 @@ def test_the_headline_says_better_the_same_or_worse(verdict_of):
     assert "is worse than" in worse.headline
     assert worse.sentences[:2] == [
         "Beside it, coffee fell.",
-        "Photo targets in made-up scenes: it finds 60 of 80 (75%), and the shipped model 80. "
+        "Photo targets in synthetic scenes: it finds 60 of 80 (75%), and the shipped model 80. "
         "The worst is coffee, with 20 of 40.",
     ]
 
@@ -82,6 +83,24 @@ def test_the_worst_target_comes_first_and_each_weakness_has_its_remedy(verdict_o
         True,
     )
     assert verdict_of(everything, everything).weaknesses == []
+
+
+def test_a_doubted_find_is_a_miss_that_more_training_would_not_mend(astronaut):
+    true_xy = astronaut.corners_xy
+    example = Example("scene", partial(np.zeros, 1), [Truth("astronaut", true_xy)])
+    in_place, astray = (
+        outcome(example, [Answer("astronaut", true_xy + offset, "it is blurred")], (800, 600))
+        for offset in (0, 300)
+    )
+    results = Results([in_place, astray])
+    assert (results.summary["found"], results.wrong) == (0, 0)
+    assert _caption(in_place) == "scene: astronaut is uncertain (it is blurred)"
+    assert _caption(astray) == "scene: astronaut is missed"
+    trials = trials_of({"candidate": results, "opponent": results}, [astronaut])
+    assert Findings("", trials, {}).weaknesses == [
+        ("1 missed, with no one cause", BUDGET_ADVICE),
+        ("1 in the right place but uncertain", DOUBT_ADVICE),
+    ]
 
 
 def test_a_decision_stays_text_in_the_page():

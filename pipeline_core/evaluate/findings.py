@@ -120,6 +120,10 @@ WRONG_ADVICE = (
     "Add the thing that is taken for a target as a target of its own, or put photos of it in "
     "backgrounds."
 )
+DOUBT_ADVICE = (
+    "Training improves the search, and not the verdict. Take closer or sharper photos, or read "
+    "the uncertain answers too."
+)
 BUDGET_ADVICE = "Train for longer, with homonav.steps or the profile full."
 
 
@@ -181,8 +185,11 @@ class Findings:
             Weakness(f"{tally.name}: found in {tally.trained}", TARGET_ADVICE)
             for tally in self._standing_out(self.by_target)
         ]
-        if not found and (rate := self.overall.trained).found < rate.total:
-            return [Weakness(f"{rate.total - rate.found} missed, with no one cause", BUDGET_ADVICE)]
+        doubts = [t.outcome.doubt_of(t.truth) for t in self.trials if not t.is_found]
+        if not found and (missed := doubts.count("")):
+            found.append(Weakness(f"{missed} missed, with no one cause", BUDGET_ADVICE))
+        if doubted := sum(map(bool, doubts)):
+            found.append(Weakness(f"{doubted} in the right place but uncertain", DOUBT_ADVICE))
         return found
 
     def _standing_out(self, tallies: Iterable[Tally]) -> list[Tally]:

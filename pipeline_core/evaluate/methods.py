@@ -33,8 +33,7 @@ PEER_INLIERS = 12
 
 def planemark(aligner: Aligner) -> Method:
     def answer(pixels: Array, _: Example) -> list[Answer]:
-        found = aligner.align(pixels)
-        return [Answer(a.target, a.corners) for a in found if a.verdict == "aligned"]
+        return [Answer(a.target, a.corners, a.reason or "") for a in aligner.align(pixels)]
 
     return answer
 

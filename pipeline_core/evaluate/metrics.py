@@ -24,6 +24,8 @@ Measure = Literal["size", "diag"]
 class Answer(NamedTuple):
     target: str
     corners_xy: Array
+    # Why it is uncertain, if it is. Then it neither finds a target nor is wrong.
+    doubt: str = ""
 
 
 # A method sees the example only so that a peer can be told which target to look for.
@@ -33,6 +35,12 @@ Method = Callable[[Array, Example], list[Answer]]
 def size_error(corners_xy: Array, true_xy: Array) -> float:
     """HomoNav's E_size: the root of the summed squared corner errors, in percent of the size."""
     return 100 * float(np.linalg.norm(corners_xy - true_xy)) / extent(true_xy)
+
+
+def _error(answer: Answer, truth: Truth) -> float:
+    if answer.target != truth.target:
+        return np.inf
+    return size_error(answer.corners_xy, truth.nearest_xy(answer.corners_xy))
 
 
 def is_found(truth: Truth, error: float) -> bool:
@@ -49,6 +57,12 @@ class Outcome:
     wrong: int
     ms: float
     diagonal_px: float
+    doubted: list[Answer]
+
+    def doubt_of(self, truth: Truth) -> str:
+        """That of an uncertain answer which would otherwise have found it."""
+        near = (one for one in self.doubted if is_found(truth, _error(one, truth)))
+        return next((one.doubt for one in near), "")
 
     def close_up(self, side: int) -> Array:
         """The overlay of only the part round its truths and answers, which may be a few pixels."""
@@ -74,21 +88,19 @@ def outcome(
     example: Example, answers: list[Answer], wh: tuple[int, int], ms: float = 0.0
 ) -> Outcome:
     """Each truth takes its nearest answer. Answers that no truth takes are wrong."""
-    untaken, errors = dict(enumerate(answers)), []
+    sure = [answer for answer in answers if not answer.doubt]
+    untaken, errors = dict(enumerate(sure)), []
     for truth in example.truths:
         error, index = min(
-            (
-                (size_error(answer.corners_xy, truth.nearest_xy(answer.corners_xy)), index)
-                for index, answer in untaken.items()
-                if answer.target == truth.target
-            ),
+            ((_error(answer, truth), index) for index, answer in untaken.items()),
             default=(np.inf, -1),
         )
         errors.append(error)
         if error < WRONG_FROM:
             del untaken[index]
     wrong = sum(answer.target not in example.also for answer in untaken.values())
-    return Outcome(example, answers, errors, wrong, ms, float(np.hypot(*wh)))
+    doubted = [answer for answer in answers if answer.doubt]
+    return Outcome(example, sure, errors, wrong, ms, float(np.hypot(*wh)), doubted)
 
 
 @dataclass(frozen=True)

@@ -138,8 +138,7 @@ def _plot(methods: dict[str, Results], measure: Measure) -> Array:
 
 def _caption(outcome: Outcome) -> str:
     parts = [
-        f"{truth.target} "
-        + (f"is off by {error:.0f}% of its size" if np.isfinite(error) else "is missed")
+        f"{truth.target} {_fault(outcome.doubt_of(truth), error)}"
         + (f", {truth.lost:.0%} worn or hidden" if (truth.lost or 0) >= 0.005 else "")
         for truth, error in zip(outcome.example.truths, outcome.errors, strict=True)
         if not is_found(truth, error)
@@ -148,6 +147,12 @@ def _caption(outcome: Outcome) -> str:
         answered = ", ".join(answer.target for answer in outcome.answers)
         parts.append(f"{outcome.wrong} wrong among the answers {answered}")
     return f"{outcome.example.name}: {'; '.join(parts)}"
+
+
+def _fault(doubt: str, error: float) -> str:
+    if doubt:
+        return f"is uncertain ({doubt})"
+    return f"is off by {error:.0f}% of its size" if np.isfinite(error) else "is missed"
 
 
 def _keypoint_pictures(evaluation: Evaluation, count: int) -> dict[str, Array]:

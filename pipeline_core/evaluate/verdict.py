@@ -30,11 +30,11 @@ class Verdict:
     @cached_property
     def findings(self) -> list[Findings]:
         """Real photos first, since they weigh the most."""
-        made_up = self._trials(SCENES)
+        synthetic = self._trials(SCENES)
         groups = {
             "real": ("Labelled photos", self._trials(PHOTOS)),
-            "photos": ("Photo targets in made-up scenes", _of_kind(made_up, "photo")),
-            "shapes": ("Shapes in made-up scenes", _of_kind(made_up, "shape")),
+            "photos": ("Photo targets in synthetic scenes", _of_kind(synthetic, "photo")),
+            "shapes": ("Shapes in synthetic scenes", _of_kind(synthetic, "shape")),
         }
         return [
             Findings(title, trials, rates_by_target(methods.get("sift") or methods["sift_ecc"]))
