@@ -31,7 +31,8 @@ class Origin:
             return done.stdout.decode(errors="replace")
 
         params = read_yaml(project.params)
-        photos = [(project.root / str(params[k])).resolve() for k in ("backgrounds", "pair_photos")]
+        keys = {"backgrounds", "pair_photos"} & params.keys()  # The pretraining has neither.
+        photos = [(project.root / str(params[key])).resolve() for key in sorted(keys)]
         inputs = [*INPUTS, *(str(p) for p in photos if p.is_relative_to(project.root))]
         patch = ["diff", "--no-color", "--no-ext-diff", "--relative", "HEAD"]
         return cls(
