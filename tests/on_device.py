@@ -13,12 +13,11 @@ from time import perf_counter
 import numpy as np
 from trainings import FULL, PAPER, SMOKE, Trainings, changed
 
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.keypoints import Keypoints
 from pipeline_core.engine.match.matcher import Matcher
 from pipeline_core.evaluate.examples import scene_examples
 from pipeline_core.evaluate.keypoints import score_keypoints
-from pipeline_core.evaluate.methods import planemark
+from pipeline_core.evaluate.methods import FirstTry, planemark
 from pipeline_core.evaluate.metrics import run_methods
 from pipeline_core.learn.common.devices import training_device
 from pipeline_core.learn.common.fit import Session
@@ -68,7 +67,7 @@ class Check:
         )
         build_bundle(bundle := self.folder / f"{head}-bundle", targets, weights, scenes, {})
 
-        aligner, examples = Aligner.load(bundle), scene_examples(scenes, targets)
+        aligner, examples = FirstTry.load(bundle), scene_examples(scenes, targets)
         whole = run_methods({head: planemark(aligner)}, examples)[head].summary
         rows, templates = self.trainings.rows("keypoints_test"), [Template.of(targets[1])]
         are = score_keypoints(Keypoints(aligner.model).find, templates, rows).overall["are"]

@@ -9,12 +9,12 @@ from playwright.sync_api import sync_playwright
 
 from pipeline_core.evaluate.examples import Example, Truth
 from pipeline_core.evaluate.findings import BUDGET_ADVICE, DOUBT_ADVICE, Findings, Rate, trials_of
-from pipeline_core.evaluate.gate import Decision
+from pipeline_core.evaluate.gate import PHOTOS, SCENES, Decision
 from pipeline_core.evaluate.metrics import Answer, Results, outcome
 from pipeline_core.evaluate.report import _caption
 from pipeline_core.evaluate.standing import with_standing
 from pipeline_core.evaluate.suite import Evaluation
-from pipeline_core.evaluate.verdict import PHOTOS, SCENES, Verdict
+from pipeline_core.evaluate.verdict import Verdict
 from pipeline_core.store.bundle import Bundle
 from pipeline_core.store.model import shipped_model
 

@@ -11,7 +11,8 @@ from pipeline_core.evaluate.calibration import _error_px, calibrated, error_scal
 from pipeline_core.evaluate.examples import Example, Truth, labelled_examples
 from pipeline_core.evaluate.gate import Scorecard, _AskedOnce, decide
 from pipeline_core.evaluate.keypoints import reconstruction_error, score_keypoints
-from pipeline_core.evaluate.metrics import Answer, Results, outcome, size_error
+from pipeline_core.evaluate.methods import FirstTry, in_two_tries
+from pipeline_core.evaluate.metrics import Answer, Results, outcome, run_methods, size_error
 from pipeline_core.geometry.plane import box_corners, homography_between, shift, stretch
 from pipeline_core.media.images import encode
 from pipeline_core.store.shards import Row
@@ -171,6 +172,22 @@ def test_calibration_widens_the_bars_of_the_kind_whose_errors_exceed_them(astron
     )
     assert after["photo"] / before["photo"] == pytest.approx(8 ** (4 / 104), abs=2e-3)
     assert after["shape"] == before["shape"]
+
+
+def test_what_only_the_second_try_finds_is_found_and_earns_no_promotion(astronaut):
+    sound, blind = FirstTry([astronaut]), FirstTry([astronaut])
+    blind.looks = lambda photo: iter([])
+    photo = pasted(astronaut.image, TILTED)
+    example = Example("", lambda: photo, [Truth("astronaut", TILTED)])
+    methods = {"sound": in_two_tries(sound, bool), "blind": in_two_tries(blind, bool)}
+    scores = Scorecard()
+    for name, results in run_methods(methods, [example]).items():
+        assert results.summary["found"] == 100
+        scores.add(name, results)
+    assert scores.scores == {
+        ("sound", "astronaut"): [pytest.approx(1, abs=0.05)],
+        ("blind", "astronaut"): [0],
+    }
 
 
 def test_the_gates_shared_spotter_changes_no_answer(arrow):

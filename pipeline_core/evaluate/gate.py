@@ -3,19 +3,18 @@
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.keypoints import Keypoints
 from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.shape.locator import SpotLocator
 from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import score_keypoints
-from pipeline_core.evaluate.methods import planemark
+from pipeline_core.evaluate.methods import FirstTry, in_two_tries
 from pipeline_core.evaluate.metrics import Results, credit, run_methods
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.bundle import Bundle
@@ -30,6 +29,7 @@ from pipeline_core.targets.target import Target, of_kind
 from pipeline_core.targets.template import Template
 
 ALL_TARGETS = "all targets"
+SCENES, PHOTOS = "synthetic scenes", "labelled photos"
 
 
 @dataclass
@@ -41,8 +41,10 @@ class Scorecard:
 
     def add(self, test: str, results: Results) -> None:
         self.wrong += results.wrong
-        for truth, error in results.pairs:
-            self.scores[test, truth.target].append(float(credit(np.array(error))))
+        for outcome in results.outcomes:
+            for truth, error in zip(outcome.example.truths, outcome.errors, strict=True):
+                score = 0.0 if outcome.is_late else float(credit(np.array(error)))
+                self.scores[test, truth.target].append(score)
 
 
 @dataclass(frozen=True)
@@ -80,17 +82,25 @@ class _AskedOnce(SpotLocator):
 def challenge(candidate: Bundle, opponent: Model, project: Project, params: Params) -> Decision:
     """Both look for the candidate's targets, whether or not they were trained on them."""
     targets, models = candidate.targets, {"candidate": candidate.model, "opponent": opponent}
-    ours, theirs = (Aligner(targets, model, 1) for model in models.values())
+    ours, theirs = (FirstTry(targets, model, 1) for model in models.values())
     if ours.spotter and ours.model.networks[SPOTTER] == opponent.networks[SPOTTER]:
         ours.spotter = theirs.spotter = _AskedOnce(ours.spotter)
-    methods = {"candidate": planemark(ours), "opponent": planemark(theirs)}
-    sets = labelled_sets_in(project.labelled)
-    tests = {
-        "synthetic scenes": _scenes(targets, project, params),
-        "labelled photos": [one for photos in sets for one in labelled_examples(photos, targets)],
+    sets, photos = labelled_sets_in(project.labelled), {t.name for t in of_kind(targets, "photo")}
+    labelled = [one for listed in sets for one in labelled_examples(listed, targets)]
+
+    def shows_a_photo_target(example: Example) -> bool:
+        return any(truth.target in photos for truth in example.truths)
+
+    def answered(examples: list[Example], retried: Callable[[Example], bool]) -> dict[str, Results]:
+        sides = {"candidate": ours, "opponent": theirs}
+        return run_methods({n: in_two_tries(one, retried) for n, one in sides.items()}, examples)
+
+    answers = {
+        # The second try is for photo targets, and would take most of the time in the other scenes.
+        SCENES: answered(_scenes(targets, project, params), shows_a_photo_target),
+        PHOTOS: answered(labelled, lambda _: True),
     }
     cards = {side: Scorecard() for side in models}
-    answers = {test: run_methods(methods, examples) for test, examples in tests.items()}
     for test, sides in answers.items():
         for side, results in sides.items():
             cards[side].add(test, results)

@@ -1,11 +1,12 @@
 """Planemark and its peers, in the forms that the scorers take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 
 from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.alignment import Alignment
 from pipeline_core.engine.locate.features import (
     TOLERANCE_PX,
     FeatureKind,
@@ -34,6 +35,23 @@ PEER_INLIERS = 12
 def planemark(aligner: Aligner) -> Method:
     def answer(pixels: Array, _: Example) -> list[Answer]:
         return [Answer(a.target, a.corners, a.reason or "") for a in aligner.align(pixels)]
+
+    return answer
+
+
+class FirstTry(Aligner):
+    """Without the slower looks. Some need no encoder, and so would hide a ruined one."""
+
+    def try_harder(self, photo: Pyramid, found: list[Alignment]) -> list[Alignment]:
+        return found
+
+
+def in_two_tries(aligner: FirstTry, is_worth_two: Callable[[Example], bool]) -> Method:
+    def answer(pixels: Array, example: Example) -> list[Answer]:
+        found = aligner.search(photo := Pyramid(pixels))
+        if is_late := all(one.reason for one in found) and is_worth_two(example):
+            found = Aligner.try_harder(aligner, photo, found)
+        return [Answer(a.target, a.corners, a.reason or "", is_late) for a in found]
 
     return answer
 

@@ -26,6 +26,8 @@ class Answer(NamedTuple):
     corners_xy: Array
     # Why it is uncertain, if it is. Then it neither finds a target nor is wrong.
     doubt: str = ""
+    # Whether it took the aligner's second try.
+    is_late: bool = False
 
 
 # A method sees the example only so that a peer can be told which target to look for.
@@ -58,6 +60,10 @@ class Outcome:
     ms: float
     diagonal_px: float
     doubted: list[Answer]
+
+    @property
+    def is_late(self) -> bool:
+        return any(answer.is_late for answer in self.answers)
 
     def doubt_of(self, truth: Truth) -> str:
         """That of an uncertain answer which would otherwise have found it."""

@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 
 from pipeline_core.engine.keypoints import Keypoints
 from pipeline_core.evaluate.findings import CONDITIONS
+from pipeline_core.evaluate.gate import PHOTOS, SCENES
 from pipeline_core.evaluate.locator import BASIN
 from pipeline_core.evaluate.methods import PEERS
 from pipeline_core.evaluate.metrics import FOUND_BELOW, Measure, Outcome, Results, is_found
 from pipeline_core.evaluate.standing import as_sentence
 from pipeline_core.evaluate.suite import Evaluation
-from pipeline_core.evaluate.verdict import PHOTOS, SCENES, Verdict
+from pipeline_core.evaluate.verdict import Verdict
 from pipeline_core.files import write_json
 from pipeline_core.geometry.plane import Array
 from pipeline_core.media.drawing import sheet, with_keypoints

@@ -15,10 +15,8 @@ from pipeline_core.evaluate.findings import (
     rates_by_target,
     trials_of,
 )
-from pipeline_core.evaluate.gate import Decision
+from pipeline_core.evaluate.gate import PHOTOS, SCENES, Decision
 from pipeline_core.evaluate.suite import Evaluation
-
-SCENES, PHOTOS = "synthetic scenes", "labelled photos"
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,11 @@ class Verdict:
             said.append(f"{findings.title}: it finds {_beside_shipped(whole)}.")
             if worst.trained.share < whole.trained.share:
                 said[-1] += f" The worst is {worst.name}, with {worst.trained}."
+        if late := self._late("candidate"):
+            said.append(
+                f"Pictures that took the slower second try, and so count as misses for promotion: "
+                f"{late}, and {self._late('opponent')} for the shipped model."
+            )
         ours, theirs = self._wrong("candidate"), self._wrong("opponent")
         said.append(f"Wrong answers: {ours}, and {theirs} from the shipped model.")
         if not self._trials(PHOTOS):
@@ -81,6 +84,10 @@ class Verdict:
 
     def _trials(self, test: str) -> list[Trial]:
         return trials_of(self.decision.answers[test], self.evaluation.bundle.targets)
+
+    def _late(self, side: str) -> int:
+        tests = self.decision.answers.values()
+        return sum(outcome.is_late for sides in tests for outcome in sides[side].outcomes)
 
     def _wrong(self, side: str) -> int:
         return sum(sides[side].wrong for sides in self.decision.answers.values())

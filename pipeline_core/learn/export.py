@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.locate.cells import Cells
 from pipeline_core.engine.runtime import Network
 from pipeline_core.evaluate.calibration import calibrated
+from pipeline_core.evaluate.methods import FirstTry
 from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.onnx_files import checked, export, in_torch
 from pipeline_core.learn.common.weights import load_tensors, stored_conditions
@@ -77,7 +77,7 @@ def build_bundle(
         model = replace(model, keypoints=KeypointSetup(side, network.params.evened, identities))
 
     networks = {**model.networks, **{name: onnx for name, (onnx, _) in exported.items()}}
-    aligner = Aligner(targets, replace(model, networks=networks), 1, Cache(folder / ANCHORS))
+    aligner = FirstTry(targets, replace(model, networks=networks), 1, Cache(folder / ANCHORS))
     save_targets(targets, folder / TARGETS)
     write_model(calibrated(aligner, scenes), folder)
     return {name: difference for name, (_, difference) in exported.items()}

@@ -5,8 +5,19 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from support import STAGES, Workspace, answers, free_port, stages_run, wait_for
+from support import (
+    STAGES,
+    TILTED,
+    Workspace,
+    answers,
+    corner_error,
+    free_port,
+    save_visit,
+    stages_run,
+    wait_for,
+)
 
+from pipeline_core.evaluate.methods import FirstTry
 from pipeline_core.files import fingerprint
 
 pytestmark = pytest.mark.ops
@@ -82,10 +93,11 @@ def test_ui_serves_the_projects_history(trained):
         assert b"champion" in reply.read()
 
 
-def test_two_processes_train_a_model_that_aligns(trained):
+def test_two_processes_train_a_model_that_aligns(trained, tmp_path):
     trained.set("processes", 2)
     assert stages_run(trained.dvc("repro", "bundle")) == [*STAGES[2:5], "bundle"]
-    assert trained.serves("--model", "models/bundle")
+    (found,) = FirstTry.load(trained.project.bundle).align(save_visit(tmp_path / "visit.png"))
+    assert corner_error(found.corners, TILTED) < 1
     assert fingerprint(trained.project.bundle) != fingerprint(trained.project.champion)
     assert len(trained.history.find(stage="homonav")) == 2
 

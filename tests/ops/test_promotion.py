@@ -5,6 +5,7 @@ import pytest
 from support import REPOSITORY, TILTED, corner_error, save_visit
 
 from pipeline_core.errors import ProjectError
+from pipeline_core.evaluate.methods import FirstTry
 from pipeline_core.files import fingerprint
 from tasks.promotion import promote_if_no_worse
 
@@ -55,7 +56,7 @@ def test_a_damaged_candidate_is_refused_and_the_champion_still_serves(
     ]
     page = trained.project.report.read_text()
     assert "This model is worse than the shipped one." in page
-    assert "a.jpg: astronaut is missed" in page
+    assert "count as misses for promotion: 5, and 0 for the shipped model" in page
     assert '<dd id="standing">Set aside by hand for version 1.</dd>' in page
 
 
@@ -67,7 +68,7 @@ def test_with_no_champion_a_useless_model_is_refused_and_photos_still_align(ruin
     (found,) = project.align(visit := save_visit(tmp_path / "visit.png"))
     assert found["verdict"] == "aligned"
     assert corner_error(found["corners"], TILTED) < 1
-    assert project.align(visit, "--model", "2")[0]["verdict"] == "absent"
+    assert FirstTry.load(project.project.bundle).align(visit) == []
     assert "version 2 stays refused" in project.planemark("run").stderr
 
 
