@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Callable
+from contextlib import chdir
 from typing import Any
 
 from prefect import get_client, serve
@@ -13,6 +14,9 @@ from prefect.workers.process import ProcessWorker
 
 from flows.retrain import retrain
 from pipeline_core.store.project import Project
+
+# Prefect imports from its working folder first, and the project's own may hold a tasks.py.
+WORKING_FOLDER = ".dvc"
 
 
 def deploy(
@@ -27,8 +31,7 @@ def deploy(
     where: dict[str, Any] = {"parameters": {"folder": str(project.root)}}
     if work_pool:
         _ensure_pool(work_pool)
-        # A worker imports from its working folder first, and the project's may hold a tasks.py.
-        where = {"job_variables": {"working_dir": ".dvc"}, "parameters": {"folder": ".."}}
+        where = {"job_variables": {"working_dir": WORKING_FOLDER}, "parameters": {"folder": ".."}}
     deployment: Any = retrain.to_deployment(
         name,
         schedule=Cron(cron, timezone=timezone),
@@ -39,7 +42,8 @@ def deploy(
     )
     if not work_pool:
         announce()
-        serve(deployment, limit=1, print_starting_message=False)
+        with chdir(project.root / WORKING_FOLDER):
+            serve(deployment, limit=1, print_starting_message=False)
         return
     applied = deployment.apply()
     try:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import chdir
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,8 @@ def retrain(folder: str = ".") -> str:
     """Returns the promotion's outcome. `folder` is the project's, on the machine that runs this."""
     prepare_for_training()
     project = Project(Path(folder).resolve())
-    with relayed_to_prefect(), one_run_at_a_time(project):
+    # In the root, as the stages are, so that a relative MLFLOW_TRACKING_URI names one store.
+    with chdir(project.root), relayed_to_prefect(), one_run_at_a_time(project):
         cancel_missed_runs()
         idle.forget_idle(project)
         link_code(project)  # They may lead to another environment's Planemark.

@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option
 
 from pipeline_core.console import say
 from pipeline_core.store.project import Project
-from tasks.environment import prepare_for_training
+from tasks.environment import prepare_for_training, quick_imports
 
 Box = Annotated[str | None, Option(metavar="X0,Y0,X1,Y1", help="The target's box, in pixels.")]
 
@@ -68,7 +68,8 @@ def run(
 ) -> None:
     """Train what is stale, and promote the model if it is no worse."""
     prepare_for_training()
-    from flows.once import run_once
+    with quick_imports():
+        from flows.once import run_once
 
     run_once(Project.here(), profile)
 

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
 
@@ -29,8 +30,10 @@ def statuses(workspace, stage):
 
 
 def wait_until_logging(workspace, stage):
-    history = workspace.history
-    wait_for(lambda: any(run.info.status == "RUNNING" for run in history.find(stage=stage)))
+    """MLflow's client is too slow to ask as often as the shortest stages need."""
+    running = "SELECT 1 FROM runs WHERE status = 'RUNNING' AND name LIKE ?"
+    with contextlib.closing(sqlite3.connect(workspace.project.database, timeout=30)) as database:
+        wait_for(lambda: database.execute(running, [f"% {stage}"]).fetchall(), pause=0.03)
 
 
 def test_kill_in_each_stage_then_the_same_model_as_an_unbroken_run(trained):
