@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: install repro pretrain test test-ops test-install test-gpu lint bench
+.PHONY: install repro pretrain test test-ops test-ops-a test-ops-b test-install test-gpu lint bench
 
 repro: $(VENV)/installed
 	@test -e .git || $(VENV)/bin/dvc config --local core.no_scm true
@@ -23,8 +23,15 @@ pretraining/packages: pretraining/packages.txt
 test: $(VENV)/installed
 	$(VENV)/bin/pytest -m "not ops and not install"
 
-test-ops: $(VENV)/installed
-	$(VENV)/bin/pytest -m ops
+# In two parts, which can run side by side.
+OPS_A := $(addprefix tests/ops/test_,faults.py learning_more.py schedule.py)
+test-ops: test-ops-a test-ops-b
+
+test-ops-a: $(VENV)/installed
+	$(VENV)/bin/pytest $(OPS_A)
+
+test-ops-b: $(VENV)/installed
+	$(VENV)/bin/pytest -m ops $(addprefix --ignore=,$(OPS_A))
 
 test-install: $(VENV)/installed
 	$(VENV)/bin/pytest -m install

@@ -43,7 +43,7 @@ class Installation:
         here.call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "dist", self.source)
         (wheel,) = (self.folder / "dist").iterdir()
         pins = ["--constraint", REPOSITORY / "constraints.txt"]
-        here.call("pip", "install", "--quiet", *pins, *options, f"{wheel}{extra}")
+        here.call("pip", "install", "--quiet", "--no-compile", *pins, *options, f"{wheel}{extra}")
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,8 @@ def test_with_it_a_project_trains_and_an_upgrade_reruns_what_changed(installatio
     project = installation.workspace(tmp_path / "project")
     project.add_examples("astronaut.jpg", "arrow-left.svg")
     project.set("retraining.scenes_per_target", 4)
-    assert "Promoted" in project.planemark("run", "--profile", "smoke").stderr
+    printed = project.planemark("run", "--profile", "smoke").stderr
+    assert "Promoted: beside the shipped model" in printed
     assert (project.project.scratch / "code/stages").resolve().is_relative_to(installation.folder)
     assert project.align(save_visit(tmp_path / "visit.png"))[0]["verdict"] == "aligned"
     assert stages_run(project.dvc("repro")) == []
