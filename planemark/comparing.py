@@ -1,20 +1,20 @@
 """Which targets `compare` looks for."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline_core.apps.compare.comparison import Comparison, Floor
+from pipeline_core.apps.compare.first_photo import target_in
 from pipeline_core.apps.compare.page import write_comparisons
-from pipeline_core.apps.compare.visits import compare_photos
+from pipeline_core.apps.compare.visits import compare_photos, opened
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.errors import ProjectError, TargetError
-from pipeline_core.media.images import PictureSource, encode, read_rgb
+from pipeline_core.media.images import PictureSource
 from pipeline_core.media.typed_files import validate
 from pipeline_core.store.captures import name_key
 from pipeline_core.store.project import Project
-from pipeline_core.targets.render import render_target
+from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.sources import Notes
 from planemark.models import open_aligner
 
@@ -40,10 +40,12 @@ class Subject:
             if self.is_described:
                 raise ProjectError("--box and --size-mm go with --reference, or with two photos.")
             return open_aligner(self.model, self.reference, None, self.threads)
-        kind = None if self.reference.suffix.lower() == ".svg" else "photo"
+        return Aligner([render_target(self.source(self.reference))], threads=self.threads)
+
+    def source(self, path: Path) -> Source:
+        kind = None if path.suffix.lower() == ".svg" else "photo"
         typed = {"kind": kind, "box": self.box, "size_mm": self.size_mm}
-        source = validate(Notes, typed, self.reference).on(self.reference, self.reference.stem)
-        return Aligner([render_target(source)], threads=self.threads)
+        return validate(Notes, typed, path).on(path, path.stem)
 
 
 def compare(
@@ -80,14 +82,10 @@ def compare_pair(
     before: PictureSource, after: PictureSource, subject: Subject, floor: Floor
 ) -> Iterator[Comparison]:
     """The earlier photo is the reference, unless a model, a reference or a project gives one."""
+    photos = opened(before, after)
     if subject.model or subject.reference or (Project.find() and not subject.is_described):
-        return compare_photos(subject.aligner(), (before, after), floor)
-    with tempfile.TemporaryDirectory() as folder:
-        if isinstance(before, str | Path):
-            reference = Path(before)
-        else:
-            (reference := Path(folder, "before.png")).write_bytes(
-                encode(before := read_rgb(before))
-            )
-        aligner = replace(subject, reference=reference).aligner()
-    return compare_photos(aligner, (before, after), floor, is_first_the_reference=True)
+        return compare_photos(subject.aligner(), photos, floor)
+    visit, photo = photos[0]
+    target = target_in(photo, subject.source(Path(visit.name)), isinstance(before, str | Path))
+    aligner = Aligner([target], threads=subject.threads)
+    return compare_photos(aligner, photos, floor, is_first_the_reference=True)

@@ -29,6 +29,7 @@ SPOT_CONTRAST, SPOT_PLACES = 0.25, 0.9
 SOUND_SHARE, SOUND_CORRELATION = 0.12, 0.6
 # Sampling blurs too, by about this many pixels.
 SAMPLING_BLUR = 0.5
+ENOUGH_FOR_SLIPS = 2e6
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ def find_changes(before: Sighting, after: Sighting) -> Changes:
     smallest_px = 2 * np.sqrt(LEAST_AREA_PX / np.pi) * 2 ** levels[0].halvings
 
     def search(rough: Slips, fine: Slips, tile: Tile) -> tuple[list[Piece], Array]:
-        fitted = Fitted.of(tile, before, after, rough.of(tile), steps=1)
+        # Slips are smooth, so those of a large level hold for the next.
+        steps = int(np.prod(rough.level.wh) < ENOUGH_FOR_SLIPS)
+        fitted = Fitted.of(tile, before, after, rough.of(tile), steps)
         fine.record(tile, fitted.slips)
         if not fitted.seen[tile.core].any():
             return [], np.empty(0)

@@ -27,7 +27,6 @@ class Fitted:
     # 255 on the target where both have it in frame.
     seen: Array
     slips: Array
-    likeness: Likeness
 
     @classmethod
     def of(
@@ -38,12 +37,16 @@ class Fitted:
         shown = in_first & tile.surface(before.target)
         second, in_second = sampled(after.photo, tile.places(after, slips))
         for _ in range(steps):
-            likeness = Likeness(first, second, shown & in_second)
-            if np.abs(step := likeness.slip()).max() < LEAST_SLIP:
+            step = Likeness(first, second, shown & in_second).slip()
+            if np.abs(step).max() < LEAST_SLIP:
                 break
             slips = slips + step * (1 << tile.level.halvings)
             second, in_second = sampled(after.photo, tile.places(after, slips))
-        return cls(tile, first, second, shown & in_second, slips, likeness)
+        return cls(tile, first, second, shown & in_second, slips)
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness(self.before, self.after, self.seen)
 
     def is_blown_out(self, window: tuple[slice, slice], where: Array) -> bool:
         """In only one of the photos, over most of `where`."""

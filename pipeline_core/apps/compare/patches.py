@@ -23,7 +23,7 @@ LEAST_AREA_PX = 150
 # In grey levels. A higher step parts a patch from the sheen that it lies in.
 STEPS = (3, 5, 8, 12, 18, 27, 40, 60, 90)
 # A patch differs by so many standard deviations, or else by so many grey levels over a wide area.
-LEAST_SCORE, PLAIN_TO_SEE = 4.5, 30.0
+LEAST_SCORE, PLAIN_TO_SEE, PLAIN_TINT = 4.5, 30.0, 5.0
 # It exceeds its surroundings so many times, and its own colour exceeds the light's unevenness.
 OVER_AROUND, OVER_TINT = 6.0, 4.0
 # An edge is sharp from this share of the slope that the pair's blur allows.
@@ -58,7 +58,10 @@ class Patches:
         return 1.6 * float(np.quantile(self._sizes, 0.5, weights=weights, method="inverted_cdf"))
 
     def find(self, unevenness: float) -> Iterator[Piece]:
-        plain = _opened(self._sizes > PLAIN_TO_SEE, 11)
+        # Over a wide area, the noise of even the busiest pattern averages out.
+        tint = np.linalg.norm(cv2.blur(self._difference[..., 1:], (AROUND_PX,) * 2), axis=2)
+        least_tint = max(PLAIN_TINT, OVER_TINT * np.quantile(tint[self._seen], 0.25))
+        plain = _opened((self._sizes > PLAIN_TO_SEE) | (tint > least_tint), 11)
         for scale, step in enumerate(STEPS, FIRST_SCALE):
             marked = _opened(self._sizes > step, 5)
             clear = _opened((self._sizes > 1.5 * step) & (self._scores > LEAST_SCORE), 3)

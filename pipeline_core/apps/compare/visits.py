@@ -16,7 +16,7 @@ from pipeline_core.errors import ImageError, TargetError
 from pipeline_core.geometry.plane import area, shared_area
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.exif import taken
-from pipeline_core.media.images import PictureSource
+from pipeline_core.media.images import PictureSource, read_rgb
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
@@ -24,15 +24,20 @@ from pipeline_core.targets.target import Target
 LEAST_SHARED = 0.1
 
 
+def opened(before: PictureSource, after: PictureSource) -> list[tuple[Visit, Pyramid]]:
+    """At their full size at once, since all of it will be needed."""
+    with ThreadPoolExecutor(2) as pool:
+        photos = list(map(Pyramid, pool.map(read_rgb, (before, after))))
+    return list(zip((_visit(before, "before"), _visit(after, "after")), photos, strict=True))
+
+
 def compare_photos(
     aligner: Aligner,
-    sources: tuple[PictureSource, PictureSource],
+    photos: Sequence[tuple[Visit, Pyramid]],
     floor: Floor,
     is_first_the_reference: bool = False,
 ) -> Iterator[Comparison]:
-    with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(Pyramid.open, sources)
-    before, after = map(_visit, sources, ("before", "after"))
+    (before, first), (after, second) = photos
     if is_first_the_reference:
         (target,) = aligner.targets
         earlier = {target.name: Sighting(target, first, Warp(target.reference_from_target))}
