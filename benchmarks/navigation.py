@@ -5,7 +5,8 @@ import numpy as np
 from simulated_camera import FRAME_WH, Camera
 from support import REPOSITORY, TILTED, corner_error, filmed, ground
 
-from pipeline_core.apps.guide.guidance import Guidance, distance, reference_view
+from pipeline_core.apps.guide.guidance import Guidance
+from pipeline_core.apps.guide.outlines import distance, reference_view
 from pipeline_core.geometry.plane import homography_between
 from pipeline_core.media.pyramid import Pyramid
 from planemark import Aligner, Tracker
@@ -38,15 +39,15 @@ def clips(aligner):
 def guided(aligner, seed):
     """How far from the wanted view the capture is, and after how many frames."""
     (target,), rng = aligner.targets, np.random.default_rng(seed)
-    camera, tracker, guidance = Camera(rng, target.aspect), Tracker(aligner), Guidance()
-    picture, wanted_xy = Pyramid(target.image), reference_view(target, FRAME_WH)
+    camera, tracker, picture = Camera(rng, target.aspect), Tracker(aligner), Pyramid(target.image)
+    guidance = Guidance(reference_view(target, FRAME_WH), FRAME_WH)
     for frame in range(MOST_FRAMES):
         view = picture.view(
             homography_between(camera.corners_xy, target.corners_xy), FRAME_WH, cv2.BORDER_CONSTANT
         )
-        instruction = guidance.instruct(next(iter(tracker.track(view)), None), wanted_xy)
+        instruction = guidance.instruct(next(iter(tracker.track(view)), None))
         if instruction == "capture":
-            return distance(camera.corners_xy, wanted_xy), frame
+            return distance(camera.corners_xy, guidance.wanted_xy), frame
         camera.obey(instruction)
     return np.inf, MOST_FRAMES
 

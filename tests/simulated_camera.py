@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from pipeline_core.apps.guide.guidance import CURES
+from pipeline_core.geometry.plane import box_corners
 
 FRAME_WH, FOCAL_PX = (640, 480), 560
 INTRINSICS = np.array([[FOCAL_PX, 0, 319.5], [0, FOCAL_PX, 239.5], [0, 0, 1]])
@@ -15,18 +16,15 @@ LARGEST_STEP = 0.04
 class Camera:
     """The target is 1 high, at the origin. Like a person, it slows down when it has overshot."""
 
-    def __init__(self, rng, aspect):
+    def __init__(self, rng, aspect, degrees=None):
+        """`degrees` is how it is turned about x, y and z. Without them it stands anywhere."""
         self.rng = rng
-        self.corners = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * (
-            aspect / 2,
-            0.5,
-            0,
-        )
-        self.wall_from_camera = cv2.Rodrigues(rng.uniform(-1, 1, 3) * (0.5, 0.5, 0.6))[0]
+        self.corners = np.c_[box_corners(-aspect / 2, -0.5, aspect / 2, 0.5), np.zeros(4)]
+        turn = rng.uniform(-1, 1, 3) * (0.5, 0.5, 0.6) if degrees is None else np.radians(degrees)
+        self.wall_from_camera = cv2.Rodrigues(turn)[0]
         off_axis = np.r_[rng.uniform(-0.2, 0.2, 2), 1]
-        self.position = (
-            -rng.uniform(1.5, 3) * max(1, aspect / 1.3) * self.wall_from_camera @ off_axis
-        )
+        away = rng.uniform(1.5, 3) if degrees is None else rng.uniform(2.2, 2.6)
+        self.position = -away * max(1, aspect / 1.3) * self.wall_from_camera @ off_axis
         self.steps, self.signs = np.full(6, LARGEST_STEP), np.zeros(6)
 
     @property
