@@ -64,6 +64,18 @@ def test_nicks_are_found_among_ragged_edges():
     assert len(changed) <= len(truth) + 2
 
 
+@pytest.mark.parametrize("period", [90, 10**6], ids=["a grid", "stripes"])
+def test_a_pattern_that_fits_in_many_places_is_compared_where_it_was(period):
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:600, :600]
+    is_ink = (np.sin(x / 9) + np.sin(x / 23) > 0.3) & (y % period > 30)
+    picture = np.float32(np.dstack([230 - 200 * is_ink] * 3))
+    before = harm.photographed(rng, picture, 0)
+    box = harm.harm(rng, picture, "hole", (300, 330))
+    result = planemark.compare(before, harm.photographed(rng, picture, 0))
+    assert [harm.is_on(one.box, box) for one in result.changed] == [True]
+    assert result.not_seen.share == 0
+
+
 def test_light_and_bending_are_no_change(compared, astronaut):
     result = compared(later_visit(astronaut.image))
     assert (result.result, result.headline, result.not_seen.share) == ("unchanged", "no change", 0)

@@ -2,26 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+import cv2
+import numpy as np
+
 from pipeline_core.apps.compare.changes import find_changes
 from pipeline_core.apps.compare.comparison import Comparison, Floor, Visit
+from pipeline_core.apps.compare.focus import correlation
 from pipeline_core.apps.compare.tiles import Sighting
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
 from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.reasons import why_absent
 from pipeline_core.errors import ImageError, TargetError
-from pipeline_core.geometry.plane import area, shared_area
+from pipeline_core.geometry.plane import area, extent, resizing, shared_area
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.exif import taken
-from pipeline_core.media.images import PictureSource, read_rgb
+from pipeline_core.media.images import PictureSource, grey, read_rgb, scaled_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
 # Two copies side by side share less than this of their areas.
 LEAST_SHARED = 0.1
+# A target has not moved if its detail correlates so well, in place and at this size.
+UNMOVED_CORRELATION, GLANCE_PX = 0.8, 192
+# As a share of the target's extent.
+SAME_PLACE = 0.02
 
 
 def opened(before: PictureSource, after: PictureSource) -> list[tuple[Visit, Pyramid]]:
@@ -43,13 +52,7 @@ def compare_photos(
         earlier = {target.name: Sighting(target, first, Warp(target.reference_from_target))}
     else:
         earlier = _sightings(before, first, aligner.search(first))
-    found = aligner.search(second)
-    if not found and first.wh == second.wh:
-        later = {
-            name: in_place(aligner, second, one.target, one.warp) for name, one in earlier.items()
-        }
-    else:
-        later = _sightings(after, second, found)
+    later = _found_again(aligner, earlier, after, second)
     shared = sorted(earlier.keys() & later.keys())
     if not shared:
         raise TargetError(
@@ -106,9 +109,52 @@ def has_copies(found: Sequence[Alignment], best: Alignment) -> bool:
     )
 
 
+def _found_again(
+    aligner: Aligner, earlier: dict[str, Sighting], visit: Visit, photo: Pyramid
+) -> dict[str, Sighting]:
+    """Stripes and grids fit in many places. Under a fixed camera, the old place is the right one."""
+    unmoved = {
+        name: replace(one, photo=photo) for name, one in earlier.items() if _is_unmoved(one, photo)
+    }
+    found = [
+        one
+        for one in aligner.search(photo)
+        if one.target not in unmoved or _is_at(one, unmoved[one.target])
+    ]
+    if found:
+        return unmoved | _sightings(visit, photo, found)
+    if all(one.photo.wh != photo.wh for one in earlier.values()):
+        raise _not_found(visit, photo)
+    return {
+        name: unmoved.get(name) or in_place(aligner, photo, one.target, one.warp)
+        for name, one in earlier.items()
+    }
+
+
+def _is_unmoved(sighting: Sighting, later: Pyramid) -> bool:
+    target = sighting.target
+    if target.kind == "shape" or sighting.photo.wh != later.wh:
+        return False
+    wh = scaled_wh(target.wh, GLANCE_PX / extent(target.corners_xy))
+    views = (
+        np.float32(grey(photo.view_through(sighting.warp, resizing(wh, target.wh), wh)))
+        for photo in (sighting.photo, later)
+    )
+    return correlation(*(one - cv2.blur(one, (9, 9)) for one in views)) > UNMOVED_CORRELATION
+
+
+def _is_at(found: Alignment, sighting: Sighting) -> bool:
+    corners_xy = sighting.warp.to_photo(sighting.target.corners_xy)
+    return bool(np.abs(found.corners - corners_xy).max() < SAME_PLACE * extent(corners_xy))
+
+
+def _not_found(visit: Visit, photo: Pyramid) -> ImageError:
+    return ImageError(f"{visit.name} cannot be compared: {why_absent(photo)}.")
+
+
 def _sightings(visit: Visit, photo: Pyramid, found: Sequence[Alignment]) -> dict[str, Sighting]:
     if not found:
-        raise ImageError(f"{visit.name} cannot be compared: {why_absent(photo)}.")
+        raise _not_found(visit, photo)
     if any(has_copies(found, one) for one in best_of_each(found)):
         raise ImageError(
             f"{visit.name} shows several copies of a target. Crop it to the one to compare."
