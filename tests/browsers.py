@@ -11,9 +11,11 @@ from support import wait_for
 @pytest.fixture(scope="module")
 def chromium():
     """Call it with Chromium's options."""
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
         yield lambda *options, path=None: playwright.chromium.launch(
-            executable_path=path or shutil.which("chromium"), args=options
+            executable_path=path or program, args=options
         )
 
 

@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from pipeline_core.media.pages import embedded
 
 PATIENCE_MS = 90_000
+# Not "load", which a video holds back until the camera has been pointed at something.
+READY = "domcontentloaded"
 CAMERA = """
 const canvas = document.createElement("canvas");
 let picture, still;
@@ -37,7 +39,11 @@ class Phone:
         self.page = browser.new_page(viewport=viewport, ignore_https_errors=True)
         self.page.set_default_timeout(PATIENCE_MS)
         self.page.add_init_script(f"{{{CAMERA}}}")
-        self.page.goto(link)
+        self.page.goto(link, wait_until=READY)
+        self.point_at(picture)
+
+    def reload(self, picture):
+        self.page.reload(wait_until=READY)
         self.point_at(picture)
 
     def point_at(self, picture, still=None):

@@ -189,8 +189,7 @@ def test_a_new_target_appears_with_all_its_name_and_a_reload_keeps_it(project, p
     name = "East staircase, second landing, the panel left of the window, number 2"
     project.planemark("add", REPOSITORY / "targets/cat.jpg", "--name", name)
     phone.page.select_option("#target", name)
-    phone.page.reload()
-    phone.point_at(WALL)
+    phone.reload(WALL)
     phone.says(name, "#target-name")
     assert phone.page.locator("#target-name").evaluate("e => e.scrollWidth <= e.clientWidth")
     assert phone.box("#target-name")[2] <= 360
