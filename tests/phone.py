@@ -12,11 +12,16 @@ CAMERA = """
 const canvas = document.createElement("canvas");
 let picture, still;
 window.film = () => picture && canvas.getContext("2d").drawImage(picture, 0, 0);
-window.filming = setInterval(film, 60);
+// Frames that the page is too busy to take would only load the machine.
+let waiting = 0;
+window.filming = setInterval(() => waiting || film(), 60);
+const send = fetch;
+window.fetch = (...request) => (waiting++, send(...request).finally(() => waiting--));
 window.point = async (source, stillSource) => {
   const next = Object.assign(new Image(), { src: source });
   await next.decode();
-  if (canvas.width !== next.width) Object.assign(canvas, { width: next.width, height: next.height });
+  const { width, height } = next;
+  if (canvas.width !== width) Object.assign(canvas, { width, height });
   [picture, still] = [next, stillSource];
   film();
 };

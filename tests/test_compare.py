@@ -118,6 +118,30 @@ def test_a_hole_or_a_white_patch_is_a_change_and_not_glare(colour):
     assert result.changed[0].area_px == pytest.approx(np.pi * 70**2, rel=0.15)
 
 
+def crazed(picture):
+    rng, mask = np.random.default_rng(0), np.zeros(picture.shape[:2], np.uint8)
+    for _ in range(1000):
+        turns = rng.uniform(0, 7) + np.cumsum(rng.normal(0, 0.25, 25))
+        path = rng.uniform(0, WH) + np.cumsum(4 * np.c_[np.cos(turns), np.sin(turns)], axis=0)
+        cv2.polylines(mask, [np.int32(path)], False, 255, 1, cv2.LINE_AA)
+    picture -= np.float32(45 / 255) * mask[..., None]
+
+
+def test_craquelure_all_over_does_not_pass_for_noise():
+    assert sum(one.share for one, _ in repainted(crazed).listed) > 0.5
+
+
+def test_a_wide_damp_patch_does_not_pass_for_light():
+    def damp(picture):
+        mask = cv2.circle(np.zeros(picture.shape[:2], np.float32), (550, 420), 160, 0.2, -1)
+        picture *= 1 - cv2.GaussianBlur(mask, (0, 0), 40)[..., None]
+
+    assert repainted(lambda _: None).result == "unchanged"
+    patch, _ = repainted(damp).listed[0]
+    assert harm.is_on(patch.box, [550, 420] * 2)
+    assert patch.contrast < 0
+
+
 def test_glare_is_doubtful_and_what_is_out_of_frame_is_not_seen(compared, astronaut):
     spot = cv2.circle(np.zeros((600, 800), np.float32), (520, 330), 45, 400, -1)
     glare = cv2.GaussianBlur(spot, (0, 0), 18)[..., None]

@@ -153,9 +153,10 @@ def test_a_lost_reply_stores_one_capture_and_its_message_goes(project, phone, in
         upload.abort()
 
     still = in_place(wh=(1280, 960))
-    phone.page.route("**/capture?*", lose_the_reply, times=1)
+    phone.page.route("**/capture?*", lose_the_reply)
     phone.point_at(in_place(), still)
     phone.says("connection to Planemark is lost")
+    phone.page.unroute_all(behavior="wait")
     phone.says("Captured")
     assert len(captures(project)) == 1
 

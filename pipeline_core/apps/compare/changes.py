@@ -14,6 +14,7 @@ from pipeline_core.apps.compare.pair import Evened, Fitted
 from pipeline_core.apps.compare.patches import LEAST_AREA_PX, Patches
 from pipeline_core.apps.compare.pieces import Piece
 from pipeline_core.apps.compare.regions import Region, joined
+from pipeline_core.apps.compare.shades import find_shades
 from pipeline_core.apps.compare.slips import Slips
 from pipeline_core.apps.compare.tiles import Level, Sighting, Tile, shared_levels, to_pixels
 from pipeline_core.apps.compare.whole import not_seen, paint_lost
@@ -57,9 +58,9 @@ def find_changes(before: Sighting, after: Sighting) -> Changes:
     if (doubt := after.doubt or before.doubt) and not (is_shape or _is_sound(overview)):
         raise ImageError(doubt)
     light = Light.between(overview.tile, overview.before, overview.after, trust)
-    patches = Patches(Evened.of(overview, light))
+    patches = Patches(evened := Evened.of(overview, light))
     unevenness = patches.unevenness(trust)
-    pieces, slips = list(patches.find(unevenness)), Slips.none(levels[0])
+    pieces, slips = [*patches.find(unevenness), *find_shades(evened, light)], Slips.none(levels[0])
     slips.record(overview.tile, overview.slips)
     smallest_px = 2 * np.sqrt(LEAST_AREA_PX / np.pi) * 2 ** levels[0].halvings
 

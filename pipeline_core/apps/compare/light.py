@@ -101,7 +101,7 @@ def _fit(
             ridge = np.r_[1 - is_own, np.tile(4 - 3 * is_own, POWERS - 1), 0] * 1e-4 * stiffness
             rows, same = powers * gain[:, channel, None], 128 * np.r_[is_own, np.zeros(6), 1]
             wanted = theirs[:, channel] - veil[:, 0] - rows @ same
-            colours[channel] = same + _solved(rows, wanted, weights, ridge + 1e-5)
+            colours[channel] = same + solved(rows, wanted, weights, ridge + 1e-5)
         ours = powers @ colours.T
         rows = np.concatenate(
             [
@@ -112,7 +112,7 @@ def _fit(
             axis=2,
         )
         ridge = np.r_[0.3 * stiffness * roughness, np.full(6, 10), np.full(2, 0.002 * stiffness)]
-        terms = _solved(
+        terms = solved(
             rows.reshape(-1, len(ridge)), (theirs - ours).ravel(), weights.repeat(3), ridge
         )
         on_waves, tints, veils = terms[:-8], terms[-8:-2].reshape(2, 3), terms[-2:]
@@ -125,7 +125,7 @@ def _fit(
     return colours, on_waves, tints, veils, weights
 
 
-def _solved(rows: Array, wanted: Array, weights: Array, ridge: Array) -> Array:
+def solved(rows: Array, wanted: Array, weights: Array, ridge: Array) -> Array:
     weighted = rows.T * weights
     return np.linalg.solve(weighted @ rows + np.diag(ridge), weighted @ wanted)
 

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from pipeline_core.apps.compare.crazing import find_crazing
 from pipeline_core.apps.compare.noise import Noise, busyness, detail
 from pipeline_core.apps.compare.pair import Evened
 from pipeline_core.apps.compare.pieces import BLOOM, Piece, above_half_height, distance_from, parts
@@ -31,9 +32,7 @@ def find_marks(pair: Evened, unevenness: float) -> tuple[list[Piece], Array]:
     details = detail(pair.before), detail(pair.after)
     noise = Noise.of(difference, busyness(*details), seen)
     scores = noise.scores(difference, (SHEEN_DOUBT * sheen) ** 2)
-    in_core = np.zeros(scores.shape, bool)
-    in_core[tile.core] = True
-    pieces = []
+    in_core, pieces = tile.in_core, list(find_crazing(tile, difference, noise, seen))
     for window, own in parts(scores > EDGE, (scores > PEAK) & in_core, AROUND_PX):
         score, inside = scores[window], difference[window][own]
         contrast = float(np.linalg.norm(inside, axis=1).max())

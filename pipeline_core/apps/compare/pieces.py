@@ -12,6 +12,8 @@ from pipeline_core.geometry.plane import Array, project
 Window = tuple[slice, slice]
 # The clarity of what lies in a blown-out area, whose bloom takes any form.
 BLOOM = 0.8
+# And of what a change of lamps could make just as well.
+MAY_BE_LIGHT = 0.5
 
 
 @dataclass(frozen=True)

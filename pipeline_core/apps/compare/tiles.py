@@ -96,6 +96,12 @@ class Tile:
         return np.s_[MARGIN : MARGIN + self.core_wh[1], MARGIN : MARGIN + self.core_wh[0]]
 
     @cached_property
+    def in_core(self) -> Array:
+        mask = np.zeros(self.wh[::-1], bool)
+        mask[self.core] = True
+        return mask
+
+    @cached_property
     def view_from_tile(self) -> Array:
         return self.level.view_from_level @ shift(*np.subtract(self.core_xy, MARGIN))
 

@@ -112,7 +112,7 @@ def has_copies(found: Sequence[Alignment], best: Alignment) -> bool:
 def _found_again(
     aligner: Aligner, earlier: dict[str, Sighting], visit: Visit, photo: Pyramid
 ) -> dict[str, Sighting]:
-    """Stripes and grids fit in many places. Under a fixed camera, the old place is the right one."""
+    """Stripes and grids fit in many places. Under a fixed camera, the old place is right."""
     unmoved = {
         name: replace(one, photo=photo) for name, one in earlier.items() if _is_unmoved(one, photo)
     }
