@@ -14,7 +14,7 @@ from pipeline_core.engine.reasons import BLURRED, GLARE_LEVEL, beside_reference,
 from pipeline_core.geometry.plane import Array, extent
 
 GLANCE_PX = 192
-MOST_WHITE, LEAST_AGREEMENT = 0.05, 0.5
+MOST_WHITE, LEAST_AGREEMENT = 0.05, 2 / 3
 # The reference is darker than this where white would show.
 NOT_WHITE = 200
 # Just outside glare, the picture is still this share of the way to white. A label ends sharply.
@@ -41,7 +41,9 @@ def frame_fault(found: Alignment) -> str | None:
 
 def still_fault(found: Alignment) -> str | None:
     """At the full resolution that the picture shares with its reference."""
-    return frame_fault(found) or ("blurred" if _is_blurred(found) else None)
+    fault = frame_fault(found)
+    # Blur also makes a picture differ, and is then the reason to give.
+    return "blurred" if fault in (None, "differs") and _is_blurred(found) else fault
 
 
 def _has_halo(white: Array, seen: Array, reference: Array) -> bool:
