@@ -27,7 +27,7 @@ LEAST_SCORE, PLAIN_TO_SEE, PLAIN_TINT = 4.5, 30.0, 5.0
 # It exceeds its surroundings so many times, and its own colour exceeds the light's unevenness.
 OVER_AROUND, OVER_TINT = 6.0, 4.0
 # An edge is sharp from this share of the slope that the pair's blur allows.
-SHARP = 0.55
+SHARP = 0.45
 # Light leaves at least this share of the detail beneath it, if that has so many grey levels.
 SEE_THROUGH, LEAST_DETAIL = 0.25, 1.5
 # Light may have a tint of this share of its strength, and more if it falls in from the edge.

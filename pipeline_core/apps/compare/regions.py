@@ -54,7 +54,8 @@ def joined(pieces: Sequence[Piece], view_wh: tuple[int, int]) -> tuple[list[Regi
         covered = cv2.dilate(covered, np.ones((JOINING_PX, JOINING_PX)))
         labels, groups = cv2.connectedComponents(covered)[1], defaultdict(list)
         for piece in some:
-            groups[under(labels, piece).max()].append(piece)
+            # A piece may have crumbs apart from its body.
+            groups[np.bincount(under(labels, piece)).argmax()].append(piece)
         return sorted(map(_measured, groups.values()), key=lambda region: -region.area), covered
 
     def parted(some: Sequence[Piece]) -> tuple[list[Region], list[Region]]:

@@ -14,7 +14,7 @@ from pipeline_core.geometry.plane import Array
 
 # Lamps make brightness slope or bow across a surface. For each degree of polynomial: the share by
 # which a shade departs from the nearest one.
-DEPARTURES = {1: 0.2, 3: 0.07}
+DEPARTURES = {1: 0.2, 2: 0.1}
 # In grey levels. Of near black, a share says little.
 DARK = 20
 SCALE = 300
@@ -41,7 +41,6 @@ def _beyond_polynomial(values: Array, used: Array, degree: int, usual: float) ->
     """What a robust fit leaves."""
     y, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in values.shape), indexing="ij")
     terms = np.polynomial.legendre.legvander2d(x, y, (degree, degree))
-    terms = terms[..., np.add(*np.divmod(np.arange(terms.shape[2]), degree + 1)) <= degree]
     rest = values - np.median(values[used])
     for _ in range(5):
         weights = 1 / (1 + (rest[used] / usual) ** 2)

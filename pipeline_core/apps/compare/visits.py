@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline_core.apps.compare.changes import find_changes
+from pipeline_core.apps.compare.changes import find_changes, resembles_reference
 from pipeline_core.apps.compare.comparison import Comparison, Floor, Visit
 from pipeline_core.apps.compare.focus import correlation
 from pipeline_core.apps.compare.tiles import Sighting
@@ -27,8 +27,8 @@ from pipeline_core.targets.target import Target
 
 # Two copies side by side share less than this of their areas.
 LEAST_SHARED = 0.1
-# A target has not moved if its detail correlates so well, in place and at this size.
-UNMOVED_CORRELATION, GLANCE_PX = 0.8, 192
+# The old place overrules each kind of answer if the detail there correlates so well, at this size.
+OVER_ALIGNED, OVER_UNCERTAIN, GLANCE_PX = 0.8, 0.5, 192
 # As a share of the target's extent.
 SAME_PLACE = 0.02
 
@@ -59,10 +59,13 @@ def compare_photos(
             f"{before.name} shows {', '.join(earlier)}, and {after.name} shows {', '.join(later)}. "
             "Give two photos of one target."
         )
-    # What is uncertain in both may be no target at all, and counts only if there is no other.
+    # What is uncertain in both may be no target at all. It counts only if there is no other.
     likely = [name for name in shared if not (earlier[name].doubt and later[name].doubt)]
+    likely = likely or [name for name in shared if resembles_reference(earlier[name])][:1]
+    if not likely:
+        raise ImageError(f"{before.name} cannot be compared: {earlier[shared[0]].doubt}.")
     failures = []
-    for name in likely or shared[:1]:
+    for name in likely:
         try:
             yield compared((before, earlier[name]), (after, later[name]), floor)
         except ImageError as error:
@@ -113,14 +116,14 @@ def _found_again(
     aligner: Aligner, earlier: dict[str, Sighting], visit: Visit, photo: Pyramid
 ) -> dict[str, Sighting]:
     """Stripes and grids fit in many places. Under a fixed camera, the old place is right."""
+    found = aligner.search(photo)
+    aligned = {one.target for one in found if one.verdict == "aligned"}
     unmoved = {
-        name: replace(one, photo=photo) for name, one in earlier.items() if _is_unmoved(one, photo)
+        name: replace(one, photo=photo)
+        for name, one in earlier.items()
+        if _likeness_in_place(one, photo) > (OVER_ALIGNED if name in aligned else OVER_UNCERTAIN)
     }
-    found = [
-        one
-        for one in aligner.search(photo)
-        if one.target not in unmoved or _is_at(one, unmoved[one.target])
-    ]
+    found = [one for one in found if one.target not in unmoved or _is_at(one, unmoved[one.target])]
     if found:
         return unmoved | _sightings(visit, photo, found)
     if all(one.photo.wh != photo.wh for one in earlier.values()):
@@ -131,16 +134,16 @@ def _found_again(
     }
 
 
-def _is_unmoved(sighting: Sighting, later: Pyramid) -> bool:
+def _likeness_in_place(sighting: Sighting, later: Pyramid) -> float:
     target = sighting.target
     if target.kind == "shape" or sighting.photo.wh != later.wh:
-        return False
+        return 0.0
     wh = scaled_wh(target.wh, GLANCE_PX / extent(target.corners_xy))
     views = (
         np.float32(grey(photo.view_through(sighting.warp, resizing(wh, target.wh), wh)))
         for photo in (sighting.photo, later)
     )
-    return correlation(*(one - cv2.blur(one, (9, 9)) for one in views)) > UNMOVED_CORRELATION
+    return correlation(*(one - cv2.blur(one, (9, 9)) for one in views))
 
 
 def _is_at(found: Alignment, sighting: Sighting) -> bool:
