@@ -12,7 +12,7 @@ from simulated_camera import FRAME_WH, Camera
 from support import REPOSITORY, filmed, ground
 
 from pipeline_core.apps.guide.guidance import TOLERANCE, Guidance
-from pipeline_core.apps.guide.outlines import distance, reference_view
+from pipeline_core.apps.guide.outlines import distance, filling, reference_view
 from pipeline_core.apps.guide.web import MOST_UPLOAD_BYTES
 from pipeline_core.geometry.plane import homography_between
 from pipeline_core.media.images import encode
@@ -40,7 +40,9 @@ def test_a_camera_that_only_obeys_reaches_a_reference_from_any_angle(coffee, deg
                 break
             camera.obey(move)
         assert distance(camera.corners_xy, guidance.wanted_xy) < TOLERANCE
-        assert distance(camera.corners_xy, wanted_xy) < 4 * TOLERANCE
+        # Another lens cannot give the very outline, only one of nearly its shape.
+        reached_xy, asked_xy = (filling(FRAME_WH, xy) for xy in (camera.corners_xy, wanted_xy))
+        assert distance(reached_xy, asked_xy) < (2 if zoom == 1 else 7) * TOLERANCE
 
 
 def test_it_captures_only_a_still_sharp_view_without_glare(astronaut):
