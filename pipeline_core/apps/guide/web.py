@@ -40,7 +40,9 @@ WIRELESS = re.compile(r"wl|wi-?fi", re.IGNORECASE)
 PAGES = {"/": "guide.html", "/guide.js": "guide.js", "/guide.css": "guide.css"}
 MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"
+    ),
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
