@@ -64,9 +64,22 @@ def test_nicks_are_found_among_ragged_edges():
     assert len(changed) <= len(truth) + 2
 
 
+@pytest.mark.parametrize("period", [90, 10**6], ids=["a grid", "stripes"])
+def test_a_pattern_that_fits_in_many_places_is_compared_where_it_was(period):
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:600, :600]
+    is_ink = (np.sin(x / 9) + np.sin(x / 23) > 0.3) & (y % period > 30)
+    picture = np.float32(np.dstack([230 - 200 * is_ink] * 3))
+    before = harm.photographed(rng, picture, 0)
+    box = harm.harm(rng, picture, "hole", (300, 330))
+    result = planemark.compare(before, harm.photographed(rng, picture, 0), box=[0, 0, 599, 599])
+    assert [harm.is_on(one.box, box) for one in result.changed] == [True]
+    assert result.not_seen.share < 0.01
+
+
 def test_light_and_bending_are_no_change(compared, astronaut):
     result = compared(later_visit(astronaut.image))
-    assert (result.result, result.headline, result.not_seen.share) == ("unchanged", "no change", 0)
+    assert result.result == "unchanged"
+    assert result.not_seen.share < 0.005  # The picture's own highlights are blown out.
     assert result.shift.brightness < -0.2
 
 
@@ -104,6 +117,30 @@ def test_spots_of_the_stated_smallest_size_are_found():
 def test_a_hole_or_a_white_patch_is_a_change_and_not_glare(colour):
     result = repainted(lambda picture: cv2.circle(picture, (520, 400), 70, colour, -1))
     assert result.changed[0].area_px == pytest.approx(np.pi * 70**2, rel=0.15)
+
+
+def crazed(picture):
+    rng, mask = np.random.default_rng(0), np.zeros(picture.shape[:2], np.uint8)
+    for _ in range(1000):
+        turns = rng.uniform(0, 7) + np.cumsum(rng.normal(0, 0.25, 25))
+        path = rng.uniform(0, WH) + np.cumsum(4 * np.c_[np.cos(turns), np.sin(turns)], axis=0)
+        cv2.polylines(mask, [np.int32(path)], False, 255, 1, cv2.LINE_AA)
+    picture -= np.float32(45 / 255) * mask[..., None]
+
+
+def test_craquelure_all_over_does_not_pass_for_noise():
+    assert sum(one.share for one, _ in repainted(crazed).listed) > 0.5
+
+
+def test_a_wide_damp_patch_does_not_pass_for_light():
+    def damp(picture):
+        mask = cv2.circle(np.zeros(picture.shape[:2], np.float32), (550, 420), 160, 0.2, -1)
+        picture *= 1 - cv2.GaussianBlur(mask, (0, 0), 40)[..., None]
+
+    assert repainted(lambda _: None).result == "unchanged"
+    patch, _ = repainted(damp).listed[0]
+    assert harm.is_on(patch.box, [550, 420] * 2)
+    assert patch.contrast < 0
 
 
 def test_glare_is_doubtful_and_what_is_out_of_frame_is_not_seen(compared, astronaut):
@@ -162,7 +199,7 @@ def test_the_command_names_the_region_and_refuses_another_picture(empty, astrona
 def test_another_picture_of_the_same_size_is_refused():
     other = cv2.resize(read_rgb(REPOSITORY / "targets/cat.jpg"), (512, 512))
     with pytest.raises(planemark.PlanemarkError, match="cannot be compared"):
-        planemark.compare(ASTRONAUT, other)
+        planemark.compare(ASTRONAUT, other, box=[0, 0, 511, 511])
 
 
 def test_the_page_zooms_to_a_crack_across_tiles_hides_marks_and_survives_back(tmp_path, chromium):

@@ -96,6 +96,12 @@ class Tile:
         return np.s_[MARGIN : MARGIN + self.core_wh[1], MARGIN : MARGIN + self.core_wh[0]]
 
     @cached_property
+    def in_core(self) -> Array:
+        mask = np.zeros(self.wh[::-1], bool)
+        mask[self.core] = True
+        return mask
+
+    @cached_property
     def view_from_tile(self) -> Array:
         return self.level.view_from_level @ shift(*np.subtract(self.core_xy, MARGIN))
 
@@ -145,9 +151,8 @@ def sampled(photo: Pyramid, places: Array) -> tuple[Array, Array]:
         part = cv2.GaussianBlur(part, (0, 0), 0.5 * np.sqrt((step_px / side) ** 2 - 1))
     part_xy = to_pixels(level_xy - np.array([x0, y0], np.float32))[CELL:-CELL, CELL:-CELL]
     in_frame = cv2.inRange(part_xy, np.full(2, -0.75), np.subtract(size_wh(part), 0.25))
-    return cv2.remap(
-        part, part_xy, np.empty(0), cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE
-    ), in_frame
+    pixels = cv2.remap(part, part_xy, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return pixels, in_frame
 
 
 def to_cells(pixels: Array, side: int = CELL) -> Array:
