@@ -15,6 +15,9 @@ from pipeline_core.targets.target import Target
 
 # Logits beyond this say no more.
 SURE = 8
+# Of the corners, as a share of the size: how far apart two designs of one marking may lie.
+SAME_PLACE = 0.25
+END_SHARE = 0.08
 
 
 class Evidence(NamedTuple):
@@ -23,8 +26,11 @@ class Evidence(NamedTuple):
     painted: float
     same: float
     exact: float
-    # Its lead over the next name or pose.
+    # Its lead over the next name in the same pose, and over the next pose. A name matters the
+    # less, the more of their ink two drawings share.
     lead: float
+    shared_ink: float
+    lead_of_pose: float
     log_error: float
     # How far the fitter would take it from where the outline left it.
     log_moved_by: float
@@ -37,6 +43,8 @@ class Evidence(NamedTuple):
     correlation: float
     agreement: float
     exact_share: float
+    # The same at the less clear of its two ends, where wear hides how long it is.
+    exact_at_end: float
     log_clarity: float
     log_size: float
     # How much more it is squashed one way than the other.
@@ -62,22 +70,27 @@ def evidence_of(
     hues, level = ground / ground.sum(axis=1, keepdims=True), np.median(ground.mean(axis=1))
     is_paint = best.paint[1] >= 0.8 * best.paint[1].max()
     rise = abs(best.crop[is_paint].mean() + BLACK_LEVEL - level) + 2
+    in_place = [other for other in others if best.distance(other) < SAME_PLACE]
+    in_place.sort(key=lambda other: -other.merit)
     return np.array(
         Evidence(
             centred=max(spotted[0], -SURE),
             painted=np.clip(spotted[1], -SURE, SURE),
             same=np.clip(best.same, -SURE, SURE),
             exact=np.clip(best.exact, -SURE, SURE),
-            lead=min([best.merit - other.merit for other in others] + [SURE / 2]),
+            lead=_lead(best, in_place),
+            shared_ink=_shared(drawing, drawing_of(in_place[0].target) / 255) if in_place else 1,
+            lead_of_pose=_lead(best, [other for other in others if other not in in_place]),
             log_error=np.log(best.error),
             log_moved_by=np.log(best.moved_by + 0.003),
             log_error_bar=np.log(outline.error_px / extent(corners_xy)),
-            likeness=np.minimum(laid, drawing).sum() / np.maximum(laid, drawing).sum(),
+            likeness=_shared(laid, drawing),
             paint_left=outline.wear.left,
             paint_seen=np.minimum(*best.paint).sum() / (laid.sum() + 1e-6),
             correlation=outline.wear.correlation,
             agreement=float(outline.agrees.mean()),
             exact_share=float(outline.is_exact.mean()),
+            exact_at_end=_exact_at_end(outline),
             log_clarity=np.log(np.clip(outline.clarity, 1, 40)),
             log_size=np.log(min(extent(corners_xy), 100)),
             log_squash=np.log(most / least),
@@ -88,6 +101,20 @@ def evidence_of(
             log_rise=np.log(rise),
         )
     )
+
+
+def _exact_at_end(outline: Refined) -> float:
+    along = outline.unit_xy[:, int(outline.pose.target.aspect < 1)]
+    ends = (outline.is_exact[np.abs(along - end) < END_SHARE] for end in (0, 1))
+    return min(end.sum() / (len(end) + 1) for end in ends)
+
+
+def _lead(best: Fitted, rivals: Sequence[Fitted]) -> float:
+    return min([best.merit - rival.merit for rival in rivals] + [SURE / 2])
+
+
+def _shared(first: Array, second: Array) -> float:
+    return float(np.minimum(first, second).sum() / np.maximum(first, second).sum())
 
 
 @lru_cache(maxsize=1024)

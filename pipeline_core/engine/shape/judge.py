@@ -44,8 +44,8 @@ def _reason(evidence: Evidence) -> str:
         return OUT_OF_VIEW
     if evidence.paint_left < 0.6:
         return "it is too worn to be sure of its design or of its ends"
-    if evidence.lead < 2:
-        return "another design fits it nearly as well"
+    if min(evidence.lead, evidence.lead_of_pose) < 2:
+        return "another design or pose fits it nearly as well"
     if evidence.log_size < np.log(30):
         return "it is too small: go closer"
     return "little of its outline is clear: it is faint, hidden, or another marking"

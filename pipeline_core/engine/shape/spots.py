@@ -76,10 +76,15 @@ def opinion_on(spotter: Network, photo: Pyramid, ink_xy: Array) -> tuple[float, 
     step = max(1.0, float(np.ptp(ink_xy, axis=0).max()) / CLOSE_MARKING_PX)
     middle = (CLOSE_VIEW_PX - 1) / 2
     photo_from_view = shift(*ink_xy.mean(axis=0)) @ stretch(step, step) @ shift(-middle, -middle)
-    (cells,), ((paint,),) = spotter(photo.view(photo_from_view, (CLOSE_VIEW_PX,) * 2)[None])
+    cells, paint = _seen_by(spotter, photo.view(photo_from_view, (CLOSE_VIEW_PX,) * 2))
     x, y = project(np.linalg.inv(photo_from_view), ink_xy).round().clip(0, 2 * middle).astype(int).T
     amid = slice(len(cells[0]) // 2 - 1, len(cells[0]) // 2 + 1)
     return float(cells[0, amid, amid].max()), float(paint[y, x].mean())
+
+
+def _seen_by(spotter: Network, pixels: Array) -> tuple[Array, Array]:
+    (cells,), ((paint,),) = spotter(cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)[None])
+    return cells, paint
 
 
 def _views(photo: Pyramid) -> Iterator[tuple[Array, Array]]:
@@ -99,7 +104,7 @@ def _in_view(spotter: Network, pixels: Array, photo_from_view: Array) -> Iterato
         tile = pixels[y : top + TILE_PX + TILE_MARGIN_PX, x : left + TILE_PX + TILE_MARGIN_PX]
         below, beside = (-side % DEEPEST_STRIDE for side in tile.shape[:2])
         padded = cv2.copyMakeBorder(tile, 0, below, 0, beside, cv2.BORDER_REPLICATE)
-        (cells,), ((paint,),) = spotter(padded[None])
+        cells, paint = _seen_by(spotter, padded)
         paint = paint[: tile.shape[0], : tile.shape[1]]
         centred = (
             spot for cell in _peaks(cells[0]) for spot in _round_a_centre(cells, cell, paint)

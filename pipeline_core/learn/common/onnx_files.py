@@ -1,12 +1,16 @@
 """Export to ONNX. A file is kept only if it gives torch's answers."""
 
 import io
+import logging
+import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from onnx import load_from_string
+from onnxruntime import quantization
 from torch import nn
 
 from pipeline_core.engine.runtime import Network
@@ -41,6 +45,39 @@ def export_checked(
     path.write_bytes(onnx := export(network, inputs, ["output"], {}))
     difference = in_torch(network, *inputs.values())[0] - Network(onnx)(*inputs.values())[0]
     return checked(path.stem, float(np.abs(difference).max()), most)
+
+
+class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, feeds: Sequence[Mapping[str, Array]]) -> None:
+        self._waiting = iter(feeds)
+
+    def get_next(self) -> Mapping[str, Array] | None:
+        return next(self._waiting, None)
+
+
+def quantised(
+    onnx: bytes, feeds: Sequence[Mapping[str, Array]], prefixes: tuple[str, ...] = ("",)
+) -> bytes:
+    """The nodes whose names start so in 8 bits, with the ranges that `feeds` reach."""
+    names = (node.name for node in load_from_string(onnx).graph.node)
+    logging.disable(logging.WARNING)  # It advises on steps that these networks do not need.
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            (whole := Path(folder, "whole.onnx")).write_bytes(onnx)
+            quantization.quantize_static(
+                whole,
+                small := Path(folder, "small.onnx"),
+                _Reader(feeds),
+                op_types_to_quantize=["Conv", "Add", "Relu", "Resize"],
+                nodes_to_exclude=[name for name in names if not name.startswith(prefixes)],
+                per_channel=True,
+                # Weights of 7 bits, whose products cannot overflow on a CPU without VNNI.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+            return small.read_bytes()
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 @torch.no_grad()

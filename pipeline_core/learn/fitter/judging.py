@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from pipeline_core.console import progress
 from pipeline_core.engine.shape.judge import ALIGNED, LISTED, RIGHT, TERMS, THERE, terms
@@ -13,10 +14,13 @@ from pipeline_core.geometry.fitting import logistic_weights
 from pipeline_core.geometry.plane import Array
 from pipeline_core.learn.common.weights import load_tensors
 from pipeline_core.learn.fitter.cases import some_cases
-from pipeline_core.learn.fitter.export import export_shape_networks
+from pipeline_core.learn.fitter.export import FRAMES, export_shape_networks
 from pipeline_core.learn.fitter.networks import ShapeNetworks
+from pipeline_core.learn.fitter.painting import Supply
+from pipeline_core.learn.fitter.training import street
 from pipeline_core.store.model import FITTER, SPOTTER, Calibration, Model
 from pipeline_core.store.pretraining_params import PretrainingParams
+from pipeline_core.synthesis.markings.designs import random_design
 from pipeline_core.synthesis.materials import Materials
 
 JUDGE = "judge.json"
@@ -34,7 +38,10 @@ def fit_judge(
     """Write what `with_shapes` reads to `folder`, and return figures of the fit."""
     networks = ShapeNetworks()
     networks.load_state_dict(load_tensors(trained))
-    model = Model(export_shape_networks(networks), Calibration(0, 0, {}))
+    rng = np.random.default_rng([params.seed, STREAM])
+    designs = [random_design(rng, materials) for _ in range(4 * FRAMES)]
+    supply = Supply(designs, [street(rng, materials) for _ in range(FRAMES)], torch.device("cpu"))
+    model = Model(export_shape_networks(networks, supply), Calibration(0, 0, {}))
     cases, frames = [], range(params.judge.frames)
     for first in progress(frames[::FRAMES_A_SET], "Searching"):
         rng = np.random.default_rng([params.seed, STREAM, first])
