@@ -1,17 +1,23 @@
 """The one result type."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from pipeline_core.engine.measurement import Measurement
 from pipeline_core.engine.proposal import Pose, is_same_object
+from pipeline_core.engine.reasons import Reason
+from pipeline_core.errors import PlanemarkError
+from pipeline_core.geometry.camera import CameraPose
 from pipeline_core.geometry.plane import Array, extent, project, resizing, shift, stretch
-from pipeline_core.media.images import scaled_wh
+from pipeline_core.media.camera_files import read_camera
+from pipeline_core.media.images import checked_wh, scaled_wh
 from pipeline_core.media.pyramid import Pyramid
 
 Verdict = Literal["aligned", "uncertain"]
@@ -24,7 +30,9 @@ class Alignment:
 
     measurement: Measurement
     # Why it is uncertain, if it is.
-    reason: str | None
+    reason: Reason | None
+    # That it is this target, in this pose.
+    confidence: float
     error_px: float
     # Ranks the accounts of one object.
     score: float
@@ -45,6 +53,10 @@ class Alignment:
     @property
     def verdict(self) -> Verdict:
         return "uncertain" if self.reason else "aligned"
+
+    @property
+    def reason_code(self) -> str | None:
+        return self.reason.code if self.reason else None
 
     @property
     def agreement(self) -> float:
@@ -83,16 +95,74 @@ class Alignment:
     @property
     def regions(self) -> dict[str, Array]:
         """Each named region of the target, as a polygon in the photo."""
-        return {name: project(self.homography, xy) for name, xy in self.pose.target.regions.items()}
+        return {name: self.to_photo(xy) for name, xy in self.pose.target.regions.items()}
 
-    def rectified(self, scale: float = 1.0) -> Image.Image:
-        """The target seen from the front, at `scale` times its canonical size."""
-        return Image.fromarray(self.rectified_pixels(scale))
+    def to_photo(self, points: ArrayLike) -> Array:
+        """(N, 2) pixels of the reference picture, as those of the photo. It follows a bend."""
+        target_from_reference = np.linalg.inv(self.pose.target.reference_from_target)
+        return self.pose.warp.to_photo(project(target_from_reference, _checked(points)))
+
+    def to_reference(self, points: ArrayLike) -> Array:
+        """The inverse of `to_photo`."""
+        target_xy = self.pose.warp.to_target(_checked(points))
+        return project(self.pose.target.reference_from_target, target_xy)
+
+    def to_mm(self, points: ArrayLike) -> Array:
+        """(N, 2) pixels of the photo, as millimetres right of and below the top-left corner."""
+        target = self.pose.target
+        target_xy = self.pose.warp.to_target(_checked(points))
+        return project(np.linalg.inv(target.target_from_unit), target_xy) * target.known_size_mm()
+
+    def camera_pose(self, calibration: str | Path | None = None) -> CameraPose | None:
+        """By OpenCV's calibration file, or else by EXIF. None if that gives no focal length."""
+        size_mm, camera = self.pose.target.known_size_mm(), self.photo.camera
+        if calibration is not None:
+            camera = read_camera(Path(calibration)).for_size(self.photo.wh)
+        if camera is None:
+            return None
+        # Where it was measured, since a lens's distortion is known only within the frame.
+        unit_xy = self.measurement.unit_xy
+        lattice_xy = _lattice(unit_xy.min(axis=0), unit_xy.max(axis=0), 9)
+        photo_xy = self.pose.warp.to_photo(project(self.pose.target.target_from_unit, lattice_xy))
+        in_frame = ((photo_xy >= 0) & (photo_xy < self.photo.wh)).all(axis=1)
+        in_frame |= in_frame.mean() < 0.3
+        return camera.pose(((lattice_xy - 0.5) * size_mm)[in_frame], photo_xy[in_frame])
+
+    def on_plane(self, photo_from_target: Array) -> "Alignment":
+        """With the same bend."""
+        warp = replace(self.pose.warp, photo_from_target=photo_from_target)
+        return replace(
+            self, measurement=replace(self.measurement, pose=Pose(self.pose.target, warp))
+        )
+
+    def rectified(
+        self, scale: float = 1.0, *, full_size: bool = False, dpi: float | None = None
+    ) -> Image.Image:
+        """The target seen from the front, at `scale` times its canonical size.
+
+        With `full_size` that is the reference's own size, and with `dpi` what `size_mm` gives.
+        """
+        target = self.pose.target
+        if not (full_size or dpi is not None):
+            return Image.fromarray(self.rectified_pixels(scale))
+        return Image.fromarray(self.front_view(target.size_at(scale, dpi)))
 
     def rectified_pixels(self, scale: float = 1.0) -> Array:
-        wh = scaled_wh(self.pose.target.wh, scale)
-        photo_from_view = self.pose.photo_from_target @ resizing(wh, self.pose.target.wh)
-        return self.photo.view(photo_from_view, wh, cv2.BORDER_CONSTANT)
+        wh = checked_wh(self.pose.target.wh, scale)
+        return self.view(resizing(wh, self.pose.target.wh), wh)
+
+    def front_view(self, wh: tuple[int, int], is_deep: bool = False) -> Array:
+        """With `is_deep`, a photo of more than 8 bits keeps its own values."""
+        deep = self.photo.deep if is_deep else None
+        picture, target_from_view = (
+            self.photo if deep is None else Pyramid(deep),
+            self.pose.target.from_size(wh),
+        )
+        return picture.view_through(self.pose.warp, target_from_view, wh, cv2.BORDER_CONSTANT)
+
+    def view(self, target_from_view: Array, wh: tuple[int, int]) -> Array:
+        """Any part of the target's own frame, as the photo shows it. Black beyond the photo."""
+        return self.photo.view_through(self.pose.warp, target_from_view, wh, cv2.BORDER_CONSTANT)
 
     def crop(self, region: str) -> Image.Image:
         """The box round a named region, seen from the front, with all the detail of the photo."""
@@ -101,8 +171,7 @@ class Alignment:
         scale = max(1.0, extent(self.corners) / extent(target.corners_xy))
         wh = scaled_wh(np.ptp(target_xy, axis=0) + 1 / scale, scale)
         target_from_crop = shift(*target_xy.min(axis=0)) @ stretch(1 / scale, 1 / scale)
-        photo_from_crop = self.pose.photo_from_target @ target_from_crop
-        return Image.fromarray(self.photo.view(photo_from_crop, wh, cv2.BORDER_CONSTANT))
+        return Image.fromarray(self.view(target_from_crop, wh))
 
     def missing_paint(self) -> Image.Image | None:
         """For a shape, the rectified picture with the missing paint in red."""
@@ -119,8 +188,12 @@ class Alignment:
         return Image.fromarray(picture)
 
     def to_json(self) -> dict[str, Any]:
+        camera = None if self.reason or not self.pose.target.size_mm else self.camera_pose()
         optional = {
             "reason": self.reason,
+            "reason_code": self.reason_code,
+            "bend": self.pose.warp.bend and self._bend_json(),
+            "camera": camera and camera.to_json(),
             "size_mm": self.pose.target.size_mm,
             "keypoints": None if self.keypoints is None else self.keypoints.round(3).tolist(),
             "regions": {name: xy.round(3).tolist() for name, xy in self.regions.items()},
@@ -130,10 +203,32 @@ class Alignment:
             "target": self.target,
             "corners": self.corners.round(3).tolist(),
             "homography": self.homography.tolist(),
+            "confidence": round(self.confidence, 3),
             "error_px": round(self.error_px, 3),
             "paint_left": self.paint_left and round(self.paint_left, 3),
             "contrast": self.contrast and round(self.contrast, 3),
         } | {key: value for key, value in optional.items() if value}
+
+    def _bend_json(self) -> dict[str, Any]:
+        bend, target = self.pose.warp.bend, self.pose.target
+        assert bend is not None
+        side = 2 * max(bend.controls.shape[:2]) - 1
+        lattice_xy = _lattice(*bend.box_xy.clip(*target.corners_xy[::2]), side)
+        reference_xy = project(target.reference_from_target, lattice_xy)
+        places = {"reference": reference_xy, "photo": self.to_photo(reference_xy)}
+        return {"side": side} | {name: xy.round(2).tolist() for name, xy in places.items()}
+
+
+def _lattice(first_xy: Array, last_xy: Array, side: int) -> Array:
+    """Row by row."""
+    return np.dstack(np.meshgrid(*np.linspace(first_xy, last_xy, side).T)).reshape(-1, 2)
+
+
+def _checked(points: ArrayLike) -> Array:
+    points_xy = np.asarray(points, float)
+    if points_xy.ndim != 2 or points_xy.shape[1] != 2:
+        raise PlanemarkError(f"The points have the shape {points_xy.shape}. Give (N, 2): x and y.")
+    return points_xy
 
 
 def without_overlaps(alignments: Iterable[Alignment]) -> list[Alignment]:
