@@ -10,6 +10,7 @@ import numpy as np
 from pipeline_core.engine.shape.fitter import Fitted, drawing_of
 from pipeline_core.engine.shape.paint import BLACK_LEVEL
 from pipeline_core.engine.shape.refine import Refined
+from pipeline_core.engine.shape.spots import Opinion
 from pipeline_core.geometry.plane import Array, extent
 from pipeline_core.targets.target import Target
 
@@ -24,6 +25,7 @@ class Evidence(NamedTuple):
     # The spotter's logits, and the fitter's.
     centred: float
     painted: float
+    log_stray: float
     same: float
     exact: float
     # Its lead over the next name in the same pose, and over the next pose. A name matters the
@@ -59,7 +61,7 @@ class Evidence(NamedTuple):
 
 
 def evidence_of(
-    spotted: tuple[float, float], best: Fitted, others: Sequence[Fitted], outline: Refined
+    spotted: Opinion, best: Fitted, others: Sequence[Fitted], outline: Refined
 ) -> Array:
     shape, corners_xy = best.target, outline.pose.corners_xy
     laid, drawing = best.paint[0], drawing_of(shape) / 255
@@ -74,8 +76,9 @@ def evidence_of(
     in_place.sort(key=lambda other: -other.merit)
     return np.array(
         Evidence(
-            centred=max(spotted[0], -SURE),
-            painted=np.clip(spotted[1], -SURE, SURE),
+            centred=max(spotted.centred, -SURE),
+            painted=np.clip(spotted.painted, -SURE, SURE),
+            log_stray=np.log(spotted.stray + 0.003),
             same=np.clip(best.same, -SURE, SURE),
             exact=np.clip(best.exact, -SURE, SURE),
             lead=_lead(best, in_place),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -56,6 +57,14 @@ class Spot:
         return project(photo_from_even, 4 * UNIT_CORNERS - 2)
 
 
+class Opinion(NamedTuple):
+    # Logits: a marking's centre lies amid the points, and its paint on them.
+    centred: float
+    painted: float
+    # The share of paint round them, as there is round one digit of a number.
+    stray: float
+
+
 def find_spots(spotter: Network, photo: Pyramid) -> list[Spot]:
     """The likeliest first."""
     spots = [
@@ -65,21 +74,27 @@ def find_spots(spotter: Network, photo: Pyramid) -> list[Spot]:
     ]
     kept: list[Spot] = []
     for spot in sorted(spots, key=lambda spot: -spot.probability):
-        if all(overlap(spot.corners_xy, other.corners_xy) < SAME_SPOT for other in kept):
+        if spot.probability > LEAST_PROBABILITY and all(
+            overlap(spot.corners_xy, other.corners_xy) < SAME_SPOT for other in kept
+        ):
             kept.append(spot)
     return kept
 
 
-def opinion_on(spotter: Network, photo: Pyramid, ink_xy: Array) -> tuple[float, float]:
-    """From a wider view than the fitter has: the logits of a marking's centre amid these points,
-    and of its paint on them."""
+def opinion_on(spotter: Network, photo: Pyramid, ink_xy: Array, beside_xy: Array) -> Opinion:
+    """On a marking's points, and those round it, from a wider view than the fitter has."""
     step = max(1.0, float(np.ptp(ink_xy, axis=0).max()) / CLOSE_MARKING_PX)
     middle = (CLOSE_VIEW_PX - 1) / 2
     photo_from_view = shift(*ink_xy.mean(axis=0)) @ stretch(step, step) @ shift(-middle, -middle)
     cells, paint = _seen_by(spotter, photo.view(photo_from_view, (CLOSE_VIEW_PX,) * 2))
-    x, y = project(np.linalg.inv(photo_from_view), ink_xy).round().clip(0, 2 * middle).astype(int).T
+
+    def paint_at(photo_xy: Array) -> Array:
+        x, y = project(np.linalg.inv(photo_from_view), photo_xy).round().clip(0, 2 * middle).T
+        return paint[y.astype(int), x.astype(int)]
+
     amid = slice(len(cells[0]) // 2 - 1, len(cells[0]) // 2 + 1)
-    return float(cells[0, amid, amid].max()), float(paint[y, x].mean())
+    centred = cells[0, amid, amid].max()
+    return Opinion(centred, paint_at(ink_xy).mean(), _sigmoid(paint_at(beside_xy)).mean())
 
 
 def _seen_by(spotter: Network, pixels: Array) -> tuple[Array, Array]:

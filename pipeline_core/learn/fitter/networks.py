@@ -86,8 +86,8 @@ class Spotter(nn.Module):
     def forward(self, frames: Tensor) -> Spots:
         """(B, 4, H, W), from 0 to 1. A fourth, opaque channel makes 8-bit kernels far faster."""
         with _in_bfloat16(frames.device):
-            # Nearly as in logs, which are slower: an edge is the same in sun and in shade.
-            at4 = self.to4((80 * frames + 1).sqrt().sqrt() - 2)
+            # In logs, an edge is the same in sun and in shade.
+            at4 = self.to4((frames + 0.04).log() + 1)
             at8 = self.to8(at4)
             at16 = self.to16(at8)
             at8 = self.up8(self.up16(self.to32(at16), at16), at8)

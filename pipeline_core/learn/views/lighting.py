@@ -78,11 +78,9 @@ def relight(rng: np.random.Generator, images: Tensor) -> Tensor:
     def now_and_then(chance: float) -> Array:
         return rng.random((count, 1, 1)) < chance
 
-    is_infrared, is_night = now_and_then(0.05), now_and_then(0.06)[..., None]
-    saturation = rng.uniform(0.5, 1.4, (count, 1, 1)) * ~(now_and_then(0.04) | is_infrared)
-    # Another sensor's grey weighs the colours otherwise, and in infrared a dark one may be bright.
+    saturation = rng.uniform(0.5, 1.4, (count, 1, 1)) * ~now_and_then(0.06)
+    # Another sensor's grey weighs the colours otherwise.
     luma = np.where(now_and_then(0.4), rng.dirichlet(np.ones(3), (count, 1)), LUMA)
-    luma = luma + is_infrared * 4 * (rng.dirichlet(np.ones(3), (count, 1)) - 1 / 3)
     exposure = rng.uniform(-0.4, 0.4, (count, 1, 1)) + now_and_then(0.15) * rng.uniform(
         -1.2, 0.5, (count, 1, 1)
     )
@@ -90,7 +88,7 @@ def relight(rng: np.random.Generator, images: Tensor) -> Tensor:
     mixing = cast * (saturation * np.eye(3) + (1 - saturation) * luma)
     images = (on_device(mixing, device) @ images.flatten(2)).view_as(images)
 
-    shade = np.exp(rng.normal(-0.5 * is_night, 0.17 + 0.6 * is_night, (count, 1, 5, 5)))
+    shade = np.exp(rng.normal(0, 0.17, (count, 1, 4, 4)))
     glare = rng.normal(-0.25, 0.25, (count, 1, 5, 5)).clip(0) * rng.uniform(
         0, 1.2, (count, 1, 1, 1)
     )

@@ -25,8 +25,6 @@ from pipeline_core.targets.target import SPRITE_MARGIN, STRIDE
 
 ON_ROAD = 0.75
 DARK_PAINT = 0.1
-# The other occluders show the clutter behind.
-PLAIN_OCCLUDER = 0.4
 # Values of `Batch.owner`.
 NOTHING, UNCLEAR = -1, -2
 
@@ -80,15 +78,11 @@ class Painter:
         )
         margin = np.where(is_shape, SPRITE_MARGIN / 2, margin[owner])
         clear = self._unoccluded(rng, layout, unit_xy)
-        whole = rgba[:, 3:] * self._outline(layout, margin, unit_xy)
-        alpha = _joined(whole * clear)
+        alpha = _joined(rgba[:, 3:] * self._outline(layout, margin, unit_xy) * clear)
 
         looks = lighting.paint_look(rng, quarters), lighting.print_look(rng, quarters)
         gain, veil = (self._column(look[owner]) for look in np.where(is_shape[:, None], *looks))
-        plain = self._column(rng.random((quarters, 3))[owner])
-        colours = _joined(torch.where(clear, torch.addcmul(veil, rgba[:, :3], gain), plain))
-        is_plain = self._column((rng.random(quarters) < PLAIN_OCCLUDER)[owner], torch.bool)
-        opacity = _joined(whole * (clear | is_plain))
+        colours, opacity = _joined(torch.addcmul(veil, rgba[:, :3], gain)), alpha.clone()
         if shapes:
             opacity[:shapes] = lighting.worn(rng, alpha[:shapes], self.views.wear)
         roll_px = [STRIDE * cells for cells in roll_xy]
@@ -177,7 +171,7 @@ class Painter:
         return (inside * self._column(layout.size_px) + 0.5).clamp_(0, 1)
 
     def _unoccluded(self, rng: np.random.Generator, layout: Layout, unit_xy: Tensor) -> Tensor:
-        """False under the occluders."""
+        """0 under the occluders, which show the clutter behind."""
         # Wear hides much of a shape already.
         chance = self.views.occlusion * np.where(layout.is_shape, 0.3, 1)
         boxes = random_occluders(rng, chance)[layout.owner]
