@@ -5,7 +5,17 @@ from importlib import import_module
 
 from tasks.environment import prepare_for_training
 
-SECTIONS = ["repro", "commands", "calls", "targets", "stages", "history", "overhead", "navigation"]
+SECTIONS = [
+    "repro",
+    "commands",
+    "calls",
+    "targets",
+    "stages",
+    "history",
+    "overhead",
+    "navigation",
+    "markings",
+]
 
 if unknown := set(sys.argv[1:]) - set(SECTIONS):
     sys.exit(f"No section is called {', '.join(unknown)}. Give any of: {', '.join(SECTIONS)}.")
