@@ -40,6 +40,7 @@ stages:
       - data/materials
       - models/fitter
       - ${core}/engine/shape
+      - ${core}/learn/common
       - ${core}/learn/fitter
       - ${core}/synthesis
     outs: [models/judge]
@@ -50,6 +51,7 @@ stages:
     deps:
       - data/materials
       - ${core}/engine/texture
+      - ${core}/learn/common
       - ${core}/learn/verdict
       - ${core}/synthesis
     outs: [models/verdict]

@@ -32,7 +32,7 @@ from pipeline_core.synthesis.materials import Materials
 from pipeline_core.targets.target import Target
 
 FRAME_WH = (512, 384)
-# A user has drawn some of the designs that are on the street, a few in two ways, and not the others.
+# A user has drawn some of the designs on the street, a few in two ways, and not the others.
 SOUGHT, TWICE, OTHERS = 12, 4, 3
 VERSION_ODDS = (0.5, 0.35, 0.15)
 # A pose is right within a pixel and this share of the marking's length: if it is painted as it is
