@@ -4,11 +4,14 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from printed import aligner_of, answer, form, words, write
+from printed import aligner_of, answer, form, sign, words, write
 from support import REPOSITORY, TILTED, corner_error, ground, pasted
 
 from pipeline_core.geometry.plane import box_corners, homography_between, project
+from pipeline_core.media.exposure import brightened
 from pipeline_core.media.images import grey, read_rgb, resize
+from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.targets.render import Source, render_target
 from planemark import Aligner
 
 
@@ -106,3 +109,17 @@ def test_a_view_in_other_light_is_aligned():
     assert found.reason is None
     own_xy = box_corners(0, 0, *levels.shape[::-1])
     assert corner_error(project(found.homography, own_xy), project(turn, own_xy)) < 2
+
+
+def test_an_underexposed_sign_is_named_and_keeps_its_own_pixels(tmp_path):
+    for number in ("25", "35"):
+        Image.fromarray(sign(number)).save(tmp_path / f"{number}.png")
+    targets = [render_target(Source(path, path.stem, "photo")) for path in tmp_path.glob("*.png")]
+    photo = pasted(sign("35"), TILTED) // 14
+    photo[:40] = 255
+    found = Aligner(targets).align(photo)[0]
+    assert (found.target, found.reason) == ("35", None)
+    assert corner_error(found.corners, TILTED) < 1
+    assert np.median(found.rectified()) < 20
+    assert np.median(brightened(Pyramid(photo)).pixels) == pytest.approx(115, abs=15)
+    assert brightened(Pyramid(ground())) is None

@@ -28,6 +28,7 @@ from pipeline_core.engine.texture.judge import judge as judge_texture
 from pipeline_core.engine.texture.measurer import TextureMeasurer
 from pipeline_core.errors import NoTargetError, PlanemarkError
 from pipeline_core.geometry.warp import Warp
+from pipeline_core.media.exposure import brightened
 from pipeline_core.media.images import PictureSource
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.bundle import read_bundle
@@ -35,6 +36,9 @@ from pipeline_core.store.cache import Cache
 from pipeline_core.store.model import Model, shipped_model
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.target import Kind, Target, of_kind
+
+# A share of the patches. It only bounds the work.
+PLAINLY_SEEN = 0.7
 
 
 class Aligner:
@@ -105,7 +109,7 @@ class Aligner:
 
     def search(self, photo: Pyramid, most: int | None = None) -> list[Alignment]:
         if most is None:
-            found = without_overlaps(self.answers(photo, chain(*self.looks(photo))))
+            found = without_overlaps(self._everything(photo))
         elif most < 1:
             raise PlanemarkError(f"most is {most}. Give 1 or more, or None to find everything.")
         else:
@@ -114,20 +118,33 @@ class Aligner:
 
     def try_harder(self, photo: Pyramid, found: list[Alignment]) -> list[Alignment]:
         """For a photo in which a search has aligned nothing."""
-        for look in self._second_try.propose(photo):
-            found = without_overlaps([*found, *self.answers(photo, look)])
-            if _count_aligned(found):
-                return found
+        for look in self._further_looks(photo):
+            found = without_overlaps([*found, *look])
+            # What is uncertain though most of it agrees has been seen for what it is.
+            if any(not one.reason or one.agreement > PLAINLY_SEEN for one in found):
+                break
+        return found
+
+    def _further_looks(self, photo: Pyramid) -> Iterator[Iterable[Alignment]]:
+        yield self.answers(photo, self._second_try.by_keypoints(photo))
         if not of_kind(self.targets, "photo"):
-            return found
-        mix_ups = list(mixed_up(photo, self._glance))
-        # What aligns in a mirror may be symmetric, and have been overlooked.
-        flipped = [
-            Proposal(pose.target, Warp(pose.photo_from_target @ flip), is_exact=True)
-            for pose in (one.pose for one in mix_ups if one.reason is MIRRORED)
-            for flip in mirrorings(pose.target)
-        ]
-        return without_overlaps([*found, *mix_ups, *self.answers(photo, flipped)])
+            return
+        if bright := brightened(photo):
+            yield (replace(one, photo=photo) for one in self._everything(bright))
+        # Before outlines are compared, which a negative shares.
+        if mix_ups := list(mixed_up(photo, self._glance)):
+            # What aligns in a mirror may be symmetric, and have been overlooked.
+            flipped = [
+                Proposal(pose.target, Warp(pose.photo_from_target @ flip), is_exact=True)
+                for pose in (one.pose for one in mix_ups if one.reason is MIRRORED)
+                for flip in mirrorings(pose.target)
+            ]
+            yield [*self.answers(photo, flipped), *mix_ups]
+        else:
+            yield from (self.answers(photo, look) for look in self._second_try.propose(photo))
+
+    def _everything(self, photo: Pyramid) -> Iterator[Alignment]:
+        return self.answers(photo, chain(*self.looks(photo)))
 
     def _first(self, photo: Pyramid, most: int) -> list[Alignment]:
         found: list[Alignment] = []

@@ -22,6 +22,8 @@ from pipeline_core.media.pyramid import Pyramid
 
 Verdict = Literal["aligned", "uncertain"]
 MISSING_COLOUR = (235, 40, 60)
+# What an uncertain account of a photo target loses of its score.
+DOUBTED = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -234,10 +236,13 @@ def _checked(points: ArrayLike) -> Array:
 def without_overlaps(alignments: Iterable[Alignment]) -> list[Alignment]:
     """The best account of each object, aligned ones first."""
     kept: list[Alignment] = []
-    # A shape that fits well inside a worn one must not win by its verdict.
-    for found in sorted(
-        alignments, key=lambda a: (not a.measurement.paint and bool(a.reason), -a.score)
-    ):
+    for found in sorted(alignments, key=_rank):
         if not any(is_same_object(found.pose, better.pose) for better in kept):
             kept.append(found)
     return sorted(kept, key=lambda found: found.verdict != "aligned")
+
+
+def _rank(found: Alignment) -> float:
+    """A poor fit must not win by its verdict: not inside a worn shape, nor on another edition."""
+    is_doubted = bool(found.reason) and not found.measurement.paint
+    return DOUBTED * is_doubted - found.score

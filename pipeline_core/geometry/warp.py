@@ -1,5 +1,6 @@
 """How a target lies in a photo."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,11 @@ class Warp:
     def between(cls, target_xy: Array, photo_xy: Array) -> "Warp":
         """From four points and where they are seen."""
         return cls(homography_between(target_xy, photo_xy))
+
+    @classmethod
+    def following(cls, mapped: Callable[[Array], Array], plane: Array, like: Bend) -> "Warp":
+        """This plane, with the bend that brings it nearest to `mapped`."""
+        return cls(plane, Bend.like(like, lambda xy: cls(plane).to_target(mapped(xy)) - xy))
 
     def to_photo(self, target_xy: ArrayLike) -> Array:
         if self.bend:

@@ -52,6 +52,11 @@ class Pyramid:
     def pixels(self) -> Array:
         return self.level(0)
 
+    def sampled(self) -> Array:
+        """About a thousand of its pixels, evenly spread."""
+        step = 1 + max(size_wh(self._first)) // 40
+        return self._first[::step, ::step]
+
     def shrunk(self, longest_side: int) -> Array:
         is_enough = max(size_wh(self._first)) >= longest_side
         return shrink_to(self._first if is_enough else self.pixels, longest_side)

@@ -27,14 +27,14 @@ class SecondTry:
         self._side = STRIP_PHOTO_SIDE if strips else PHOTO_SIDE
 
     def propose(self, photo: Pyramid) -> Iterator[list[Proposal]]:
-        if self._targets:
-            yield list(self._by_keypoints(photo))
         if self._are_few:
             yield [one for target in self._targets for one in same_view(photo, target)]
             yield self._locator.steep(photo)
 
-    def _by_keypoints(self, photo: Pyramid) -> Iterator[Proposal]:
+    def by_keypoints(self, photo: Pyramid) -> Iterator[Proposal]:
         """SIFT sees what the anchors are too coarse for: a close-up, a strip, a ruled sheet."""
+        if not self._targets:
+            return
         seen, photo_from_image = features_in(photo, self._side, "sift")
         for target in self._targets:
             own, target_from_image = _keypoints(target)

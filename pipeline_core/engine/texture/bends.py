@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline_core.engine.texture.parts import Part
 from pipeline_core.engine.texture.steps import TOLERANCE_PX, Step, weights_of
-from pipeline_core.geometry.bend import Bend, fit_bend
+from pipeline_core.geometry.bend import fit_bend
 from pipeline_core.geometry.plane import Array, project
 from pipeline_core.geometry.warp import Warp
 
@@ -58,8 +58,4 @@ def _on_best_plane(warp: Warp, target_xy: Array) -> Warp | None:
     if len(target_xy) < LEAST_PATCHES // 2:
         return None
     plane, _ = cv2.findHomography(target_xy, warp.to_photo(target_xy))
-    if plane is None:
-        return None
-    return Warp(
-        plane, Bend.like(warp.bend, lambda xy: Warp(plane).to_target(warp.to_photo(xy)) - xy)
-    )
+    return None if plane is None else Warp.following(warp.to_photo, plane, warp.bend)

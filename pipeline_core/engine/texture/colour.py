@@ -17,6 +17,8 @@ OPPONENTS = np.array([[1, -1, 0], [0.5, 0.5, -1]], np.float32)
 GREY = np.full(3, 1 / 3, np.float32)
 # In grey levels. With less colour than this on either side, there is none to compare.
 LEAST_CHROMA = 8.0
+# The match then, since nothing speaks against it.
+NO_COLOUR = 1.0
 KEPT_SHARE = 0.9
 
 
@@ -39,7 +41,7 @@ def colour_match(fit: Measurement, photo: Pyramid, is_bgr: bool = False) -> floa
     )
     spreads = [np.sqrt(np.sum(chroma**2) / len(chroma)) for chroma in (ours, theirs)]
     if min(spreads) < LEAST_CHROMA:
-        return 1.0
+        return NO_COLOUR
     return float(np.sum(ours * theirs) / len(ours) / (spreads[0] * spreads[1]))
 
 

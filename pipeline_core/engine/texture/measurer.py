@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from pipeline_core.engine import reasons
-from pipeline_core.engine.measurement import Measurement
 from pipeline_core.engine.proposal import Pose, Proposal
 from pipeline_core.engine.symmetry import mirrorings, most_upright, reflected
 from pipeline_core.engine.texture.colour import colour_match
@@ -19,15 +18,15 @@ MOST_RIVALS, LEAST_ODDS = 4, 0.2
 CONTENDING, SAME_POSE = 0.6, 0.03
 # A lead under this has not told two fits apart.
 LEAST_LEAD = 0.15
-# A mirror image agrees less than this with its reference.
-MOST_MIRRORED_AGREEMENT = 0.75
+# A mirror image agrees less than the second with its reference. Under the first it is no answer.
+MIRRORED_AGREEMENT = (0.2, 0.75)
 
 
 class TextureMeasurer:
     def __init__(self, look_alikes: Callable[[Target], Sequence[Target]]) -> None:
         self._look_alikes, self._refiner = look_alikes, TextureRefiner()
 
-    def measure(self, photo: Pyramid, rivals: Sequence[Proposal]) -> Measurement | None:
+    def measure(self, photo: Pyramid, rivals: Sequence[Proposal]) -> TextureFit | None:
         least = LEAST_ODDS * rivals[0].probability
         fits = self._refined(
             photo, [one for one in rivals[:MOST_RIVALS] if one.probability >= least]
@@ -46,13 +45,13 @@ class TextureMeasurer:
         # What was aligned a frame ago has not become its mirror image.
         return best if is_close else self._unless_mirrored(photo, best)
 
-    def _refined(self, photo: Pyramid, starts: Iterable[Proposal]) -> list[Measurement]:
+    def _refined(self, photo: Pyramid, starts: Iterable[Proposal]) -> list[TextureFit]:
         return [fit for start in starts if (fit := refined(self._refiner, photo, start))]
 
-    def _unless_mirrored(self, photo: Pyramid, fit: Measurement) -> Measurement:
+    def _unless_mirrored(self, photo: Pyramid, fit: TextureFit) -> TextureFit:
         """The reflection of a balanced design matches it in part."""
-        flips = mirrorings(fit.pose.target) if fit.agreement < MOST_MIRRORED_AGREEMENT else []
-        for flip in flips:
+        least, most = MIRRORED_AGREEMENT
+        for flip in mirrorings(fit.pose.target) if least < fit.agreement < most else []:
             view, start, photo_from_view = reflected(photo, fit.pose, flip)
             mirrored = refined(self._refiner, view, start)
             if mirrored and mirrored.agreement > fit.agreement:
@@ -67,11 +66,11 @@ def refined(refiner: TextureRefiner, photo: Pyramid, start: Proposal) -> Texture
     return fit and replace(fit, colour_match=colour_match(fit, photo))
 
 
-def _shown(photo: Pyramid, fits: Sequence[Measurement]) -> Measurement:
+def _shown(photo: Pyramid, fits: Sequence[TextureFit]) -> TextureFit:
     """Look-alikes agree with the photo nearly alike, so only where they differ counts."""
     ranked = sorted(fits, key=lambda fit: -fit.agreement)
     best, *others = [fit for fit in ranked if fit.agreement >= CONTENDING * ranked[0].agreement]
-    tied: list[Measurement] = []
+    tied: list[TextureFit] = []
     for other in others:
         if not _is_same(best.pose, other.pose):
             ahead = lead(photo, best, other)
