@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 from printed import aligner_of, answer, card, code, form, packet, sign
 from support import SAMPLES, TILTED, corner_error, pasted
 
+from pipeline_core.engine.alignment import without_overlaps
+from pipeline_core.geometry.plane import shift, stretch
 from pipeline_core.store.model import read_model, shipped_model
 from pipeline_core.store.verdict import read_verdict, write_verdict
 from pipeline_core.synthesis.materials import Materials
@@ -79,6 +82,16 @@ def test_a_form_with_one_more_line_gives_no_skewed_compromise(tmp_path):
     moved[414:, :330] = form()[400:-14, :330]
     found = answer(aligner_of(tmp_path, form()), moved, UPRIGHT)
     assert found.verdict == "uncertain" or corner_error(found.corners, UPRIGHT) < 1
+
+
+def test_a_poor_fit_within_another_edition_is_dropped_and_a_copy_in_front_is_not(tmp_path):
+    aligner = aligner_of(tmp_path, sign("25"))
+    edition, copy = answer(aligner, sign("35"), UPRIGHT), answer(aligner, sign("25"), UPRIGHT)
+    copy = copy.on_plane(stretch(0.5, 0.5) @ shift(400, 300) @ copy.pose.photo_from_target)
+    agrees = np.arange(len(copy.measurement.agrees)) % 3 == 0
+    echo = replace(copy, measurement=replace(copy.measurement, agrees=agrees), score=0.5)
+    assert without_overlaps([echo, edition]) == [edition]
+    assert without_overlaps([copy, edition]) == [copy, edition]
 
 
 def test_a_tracked_marker_that_is_exchanged_is_not_held(tmp_path):

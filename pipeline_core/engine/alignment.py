@@ -11,11 +11,20 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from pipeline_core.engine.measurement import Measurement
-from pipeline_core.engine.proposal import Pose, is_same_object
+from pipeline_core.engine.proposal import PART_OF, Pose, is_same_object
 from pipeline_core.engine.reasons import Reason
 from pipeline_core.errors import PlanemarkError
 from pipeline_core.geometry.camera import CameraPose
-from pipeline_core.geometry.plane import Array, extent, project, resizing, shift, stretch
+from pipeline_core.geometry.plane import (
+    Array,
+    area,
+    extent,
+    project,
+    resizing,
+    shared_area,
+    shift,
+    stretch,
+)
 from pipeline_core.media.camera_files import read_camera
 from pipeline_core.media.images import checked_wh, scaled_wh
 from pipeline_core.media.pyramid import Pyramid
@@ -24,6 +33,8 @@ Verdict = Literal["aligned", "uncertain"]
 MISSING_COLOUR = (235, 40, 60)
 # What an uncertain account of a photo target loses of its score.
 DOUBTED = 0.15
+# Within a better account of its target, one with under this share of that agreement is no copy.
+ECHO = 0.75
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -237,9 +248,17 @@ def without_overlaps(alignments: Iterable[Alignment]) -> list[Alignment]:
     """The best account of each object, aligned ones first."""
     kept: list[Alignment] = []
     for found in sorted(alignments, key=_rank):
-        if not any(is_same_object(found.pose, better.pose) for better in kept):
+        if not any(_explains(better, found) for better in kept):
             kept.append(found)
     return sorted(kept, key=lambda found: found.verdict != "aligned")
+
+
+def _explains(better: Alignment, found: Alignment) -> bool:
+    """A design that repeats also fits a part of itself, but worse than a copy in front would."""
+    if is_same_object(found.pose, better.pose):
+        return True
+    is_echo = found.pose.target is better.pose.target and found.agreement < ECHO * better.agreement
+    return is_echo and shared_area(found.corners, better.corners) > PART_OF * area(found.corners)
 
 
 def _rank(found: Alignment) -> float:

@@ -111,9 +111,9 @@ class Comparison:
 def _shown(fit: TextureFit, photo: Pyramid, target_from_view: Array, wh: tuple[int, int]) -> Array:
     """Which pixels of a view of the target are opaque and in frame."""
     photo_from_view = fit.pose.photo_from_target @ target_from_view
-    inside = within(photo.wh, photo_from_view, wh) & within(
-        fit.part.target.wh, target_from_view, wh
-    )
+    # Evening spreads what lies beyond the photo's edge a little way into it.
+    in_frame = cv2.erode(within(photo.wh, photo_from_view, wh).view(np.uint8), np.ones((5, 5)))
+    inside = in_frame.view(bool) & within(fit.part.target.wh, target_from_view, wh)
     if fit.part.ground is None:
         return inside
     return inside & (fit.part.opacity(target_from_view, wh) > 200)
