@@ -2,16 +2,13 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
     from tqdm import tqdm
 
     # In a log, a line every half minute is enough.

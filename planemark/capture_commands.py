@@ -132,7 +132,7 @@ def compare(
         deque(_told(outcomes, as_json), maxlen=0)
 
 
-def _told(outcomes: Iterable["Outcome"], as_json: bool) -> Iterator["Outcome"]:
+def _told(outcomes: Iterable[Outcome], as_json: bool) -> Iterator[Outcome]:
     from pipeline_core.apps.compare.history import Skipped
     from pipeline_core.apps.listing import printable
 

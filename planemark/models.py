@@ -39,7 +39,7 @@ def open_aligner(
     return open_project(project, threads)
 
 
-def aligner_for_set(labelled: "LabelledSet", model: str | None, threads: int | None) -> Aligner:
+def aligner_for_set(labelled: LabelledSet, model: str | None, threads: int | None) -> Aligner:
     """Outside a project, and with no model named, the shipped model seeks the set's targets."""
     targets = render_targets(labelled.sources)
     if model:

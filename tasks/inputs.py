@@ -25,7 +25,7 @@ class Inputs:
     outputs: list[str]
 
     @classmethod
-    def read(cls, project: Project, stage: str, profile: str) -> "Inputs":
+    def read(cls, project: Project, stage: str, profile: str) -> Inputs:
         # Not through DVC, whose import would add a second to every stage.
         graph, params = read_yaml(project.root / "dvc.yaml"), read_yaml(project.params)
         variables = params | graph["vars"][0] | {"profile": profile}

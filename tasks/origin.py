@@ -22,7 +22,7 @@ class Origin:
     changes: str
 
     @classmethod
-    def of(cls, project: Project) -> "Origin":
+    def of(cls, project: Project) -> Origin:
         """A DVC experiment's copy is a repository too, with its `-S` params as changes."""
 
         def git(*arguments: str) -> str:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tasks.history import Record
 
 
-def collect(project: Project, params: PretrainingParams, record: "Record") -> None:
+def collect(project: Project, params: PretrainingParams, record: Record) -> None:
     from pipeline_core.learn.pretrain import MATERIALS
     from pipeline_core.synthesis import materials
 
@@ -29,7 +29,7 @@ def collect(project: Project, params: PretrainingParams, record: "Record") -> No
         record.log(materials.collect(project.root, params.sources, folder))
 
 
-def train(name: str, project: Project, params: PretrainingParams, record: "Record") -> None:
+def train(name: str, project: Project, params: PretrainingParams, record: Record) -> None:
     """A network from a bare GPU host is adopted if the same params and materials made it."""
     from pipeline_core.learn.common.devices import training_device
     from pipeline_core.learn.common.fit import Session
@@ -66,7 +66,7 @@ def train(name: str, project: Project, params: PretrainingParams, record: "Recor
         file.unlink()
 
 
-def judge(project: Project, params: PretrainingParams, record: "Record") -> None:
+def judge(project: Project, params: PretrainingParams, record: Record) -> None:
     from pipeline_core.learn.fitter.judging import fit_judge
     from pipeline_core.learn.pretrain import MATERIALS
     from pipeline_core.synthesis.materials import Materials
@@ -77,7 +77,7 @@ def judge(project: Project, params: PretrainingParams, record: "Record") -> None
     record.attach(project.models / "judge", "judge")
 
 
-def verdict(project: Project, params: PretrainingParams, record: "Record") -> None:
+def verdict(project: Project, params: PretrainingParams, record: Record) -> None:
     from pipeline_core.learn.pretrain import MATERIALS
     from pipeline_core.learn.verdict.training import fit_verdict
     from pipeline_core.synthesis.materials import Materials
@@ -90,7 +90,7 @@ def verdict(project: Project, params: PretrainingParams, record: "Record") -> No
     record.attach(project.models / "verdict", "verdict")
 
 
-def ship(project: Project, params: PretrainingParams, record: "Record") -> None:
+def ship(project: Project, params: PretrainingParams, record: Record) -> None:
     from pipeline_core.learn import shipping
     from pipeline_core.learn.pretrain import MATERIALS
     from pipeline_core.synthesis.materials import Materials

@@ -27,8 +27,8 @@ class Stage:
     project: Project
     params: Params
     inputs: Inputs
-    history: "History | None" = None
-    record: "Record | None" = None
+    history: History | None = None
+    record: Record | None = None
 
     @cached_property
     def targets(self) -> list[Target]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def session_of(stage: Stage) -> Iterator["Session"]:
+def session_of(stage: Stage) -> Iterator[Session]:
     from pipeline_core.learn.common.devices import training_device
     from pipeline_core.learn.common.fit import Session
 

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import cv2
 
 from pipeline_core.console import progress
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def on_each_core(
+def on_each_core[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], cores: int | None = None
 ) -> list[Result]:
     """Results in order. `work` should keep to one thread itself."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import getitem, setitem
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict, RootModel, ValidationError
 from ruamel.yaml import YAML
@@ -15,7 +15,6 @@ from ruamel.yaml.error import YAMLError
 from pipeline_core.errors import FormatError
 from pipeline_core.files import whole_file
 
-Model = TypeVar("Model", bound=BaseModel)
 Key = tuple[str | int, ...]
 
 
@@ -82,7 +81,7 @@ def dotted(key: Key) -> str:
     return ".".join(map(str, key))
 
 
-def validate(
+def validate[Model: BaseModel](
     model: type[Model], content: Any, source: Path | str, name_key: Callable[[Key], str] = dotted
 ) -> Model:
     try:

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -25,8 +24,7 @@ GROUND_WH = (256, 256)
 PICTURE_PX, DRAWING_PX = 184, 112
 IN_ONE_JOB = 50
 
-Drawn = TypeVar("Drawn")
-Draw = Callable[[np.random.Generator, Materials], Drawn]
+type Draw[Drawn] = Callable[[np.random.Generator, Materials], Drawn]
 
 
 @dataclass(frozen=True)
@@ -61,12 +59,12 @@ class Stock:
     def roads(self, count: int) -> list[Array]:
         return self.drawn(road_ground, count)
 
-    def drawn(self, draw: Draw[Drawn], count: int) -> list[Drawn]:
+    def drawn[Drawn](self, draw: Draw[Drawn], count: int) -> list[Drawn]:
         jobs = [range(count)[first : first + IN_ONE_JOB] for first in range(0, count, IN_ONE_JOB)]
         done = map_on_workers(partial(self._some, draw), jobs, self.compute)
         return [pixels for some in done for pixels in some]
 
-    def _some(self, draw: Draw[Drawn], indices: range) -> list[Drawn]:
+    def _some[Drawn](self, draw: Draw[Drawn], indices: range) -> list[Drawn]:
         kind = zlib.crc32(draw.__name__.encode())
         return [draw(np.random.default_rng([self.seed, kind, i]), self.materials) for i in indices]
 

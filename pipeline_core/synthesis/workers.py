@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import tempfile
 import threading
 from collections import deque
@@ -10,7 +11,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from unittest import mock
 
 import cv2
@@ -18,14 +19,12 @@ import cv2
 from pipeline_core.errors import ProjectError
 from pipeline_core.store.params import Compute
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
-Submit = Callable[[Any], "Future[Any]"]
+Submit = Callable[[Any], Future[Any]]
 WAITING_AT_ZERO = 16
 _adopted: list[Callable[[Any], Any]] = []
 
 
-def map_on_workers(
+def map_on_workers[Job, Result](
     work: Callable[[Job], Result], jobs: Iterable[Job], compute: Compute
 ) -> Iterator[Result]:
     """Only a few results wait at a time, so memory does not grow with the number of jobs."""
@@ -44,7 +43,9 @@ def _process_pool(work: Callable[[Any], Any], compute: Compute) -> Iterator[tupl
     workers = compute.workers or cv2.getNumberOfCPUs()
     # Before the fork: OpenCV's threads do not survive it.
     cv2.setNumThreads(1)
-    with ProcessPoolExecutor(workers, initializer=_adopt, initargs=(work,)) as pool:
+    # A forked worker has torch and the targets already. Only Linux forks safely.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+    with ProcessPoolExecutor(workers, context, _adopt, (work,)) as pool:
         yield (lambda job: pool.submit(_do, job)), workers
 
 

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from pipeline_core.apps.batch.gallery import PICTURE_FOLDERS, RectifiedSize, gallery
 from pipeline_core.apps.labelling import Labels
@@ -22,7 +21,6 @@ from pipeline_core.media.images import find_pictures
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.media.video import is_video, read_frames
 
-Item = TypeVar("Item")
 # At town speeds, a marking is then seen in two or three frames.
 VIDEO_STEP_SECONDS = 0.2
 
@@ -106,7 +104,7 @@ def _read(
             yield PhotoResult(path, [], reason=str(error), is_error=True), None
 
 
-def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """Decode the next picture while this one is aligned, and no further, so memory stays flat."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -33,8 +32,6 @@ SAME_POSE, AT_REST = 0.04, 0.006
 # Points round a shape's box, which reaches from -0.5 to 0.5.
 _GRID_XY = np.mgrid[-1.1:1.1:23j, -1.1:1.1:23j].reshape(2, -1).T
 BESIDE_XY = _GRID_XY[np.abs(_GRID_XY).max(axis=1) > 0.55]
-
-AnyPose = TypeVar("AnyPose", bound=Pose)
 
 
 class ShapeMeasurer:
@@ -85,7 +82,7 @@ class ShapeMeasurer:
         return _distinct(sorted(done + running, key=lambda one: -one.merit))
 
 
-def _distinct(poses: Sequence[AnyPose], known: Sequence[Pose] = ()) -> list[AnyPose]:
+def _distinct[AnyPose: Pose](poses: Sequence[AnyPose], known: Sequence[Pose] = ()) -> list[AnyPose]:
     kept: list[AnyPose] = []
     for pose in poses:
         near_px = SAME_POSE * edge_lengths(pose.corners_xy).max()
