@@ -40,7 +40,6 @@ stages:
       - data/materials
       - models/fitter
       - ${core}/engine/shape
-      - ${core}/learn/common
       - ${core}/learn/fitter
       - ${core}/synthesis
     outs: [models/judge]
@@ -51,7 +50,6 @@ stages:
     deps:
       - data/materials
       - ${core}/engine/texture
-      - ${core}/learn/common
       - ${core}/learn/verdict
       - ${core}/synthesis
     outs: [models/verdict]

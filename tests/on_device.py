@@ -89,7 +89,7 @@ class Check:
         """Far too briefly to align by. Its export is checked against torch."""
         settings = SMOKE.pairs.model_dump(include=set(Schedule.model_fields))
         schedule = Schedule(**settings | {"steps": 60, "batch_size": 2, "learning_rate": 0.01})
-        export_shape_networks(*self.learnt("fitter", self.trainings.fitter, schedule))
+        export_shape_networks(self.learnt("fitter", self.trainings.fitter, schedule))
 
     def speed(self, steps):
         self.logged.clear()

@@ -37,7 +37,7 @@ def test_the_flow_of_a_homography_gives_that_homography():
 def test_a_trial_that_is_labelled_the_same_has_its_drawing_on_the_paint(supply):
     torch.manual_seed(0)
     scenes = random_scenes(supply, 6)
-    spots = networks.Spotter()(scenes.rgba)
+    spots = networks.Spotter()(scenes.frames)
     asked = trials(supply, scenes, spots, torch.ones_like(spots.cells[:, 0]).bool())
     points_xy = mapped(asked.frame_from_box, networks.square_xy(SIDE, 1, CPU))
     seen = cut_out(scenes.laid, asked.frame, points_xy)[:, 0]

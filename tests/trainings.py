@@ -83,4 +83,4 @@ class Trainings:
         designs = [random_design(rng, materials) for _ in range(8)]
         supply = Supply(designs, [fitter.street(rng, materials) for _ in range(2)], session.device)
         fitter.train(networks := ShapeNetworks(), supply, schedule, session)
-        return networks, supply
+        return networks

@@ -1,4 +1,4 @@
-"""The small networks that judge a target, as the JSON file in which they ship."""
+"""The small networks that judge a photo target, as the JSON file in which they ship."""
 
 import json
 from collections.abc import Mapping

@@ -10,29 +10,21 @@ import numpy as np
 from pipeline_core.engine.shape.fitter import Fitted, drawing_of
 from pipeline_core.engine.shape.paint import BLACK_LEVEL
 from pipeline_core.engine.shape.refine import Refined
-from pipeline_core.engine.shape.spots import Opinion
 from pipeline_core.geometry.plane import Array, extent
 from pipeline_core.targets.target import Target
 
 # Logits beyond this say no more.
 SURE = 8
-# Of the corners, as a share of the size: how far apart two designs of one marking may lie.
-SAME_PLACE = 0.25
-END_SHARE = 0.08
 
 
 class Evidence(NamedTuple):
     # The spotter's logits, and the fitter's.
     centred: float
     painted: float
-    log_stray: float
     same: float
     exact: float
-    # Its lead over the next name in the same pose, and over the next pose. A name matters the
-    # less, the more of their ink two drawings share.
+    # Its lead over the next name or pose.
     lead: float
-    shared_ink: float
-    lead_of_pose: float
     log_error: float
     # How far the fitter would take it from where the outline left it.
     log_moved_by: float
@@ -45,8 +37,6 @@ class Evidence(NamedTuple):
     correlation: float
     agreement: float
     exact_share: float
-    # The same at the less clear of its two ends, where wear hides how long it is.
-    exact_at_end: float
     log_clarity: float
     log_size: float
     # How much more it is squashed one way than the other.
@@ -61,7 +51,7 @@ class Evidence(NamedTuple):
 
 
 def evidence_of(
-    spotted: Opinion, best: Fitted, others: Sequence[Fitted], outline: Refined
+    spotted: tuple[float, float], best: Fitted, others: Sequence[Fitted], outline: Refined
 ) -> Array:
     shape, corners_xy = best.target, outline.pose.corners_xy
     laid, drawing = best.paint[0], drawing_of(shape) / 255
@@ -72,28 +62,22 @@ def evidence_of(
     hues, level = ground / ground.sum(axis=1, keepdims=True), np.median(ground.mean(axis=1))
     is_paint = best.paint[1] >= 0.8 * best.paint[1].max()
     rise = abs(best.crop[is_paint].mean() + BLACK_LEVEL - level) + 2
-    in_place = [other for other in others if best.distance(other) < SAME_PLACE]
-    in_place.sort(key=lambda other: -other.merit)
     return np.array(
         Evidence(
-            centred=max(spotted.centred, -SURE),
-            painted=np.clip(spotted.painted, -SURE, SURE),
-            log_stray=np.log(spotted.stray + 0.003),
+            centred=max(spotted[0], -SURE),
+            painted=np.clip(spotted[1], -SURE, SURE),
             same=np.clip(best.same, -SURE, SURE),
             exact=np.clip(best.exact, -SURE, SURE),
-            lead=_lead(best, in_place),
-            shared_ink=_shared(drawing, drawing_of(in_place[0].target) / 255) if in_place else 1,
-            lead_of_pose=_lead(best, [other for other in others if other not in in_place]),
+            lead=min([best.merit - other.merit for other in others] + [SURE / 2]),
             log_error=np.log(best.error),
             log_moved_by=np.log(best.moved_by + 0.003),
             log_error_bar=np.log(outline.error_px / extent(corners_xy)),
-            likeness=_shared(laid, drawing),
+            likeness=np.minimum(laid, drawing).sum() / np.maximum(laid, drawing).sum(),
             paint_left=outline.wear.left,
             paint_seen=np.minimum(*best.paint).sum() / (laid.sum() + 1e-6),
             correlation=outline.wear.correlation,
             agreement=float(outline.agrees.mean()),
             exact_share=float(outline.is_exact.mean()),
-            exact_at_end=_exact_at_end(outline),
             log_clarity=np.log(np.clip(outline.clarity, 1, 40)),
             log_size=np.log(min(extent(corners_xy), 100)),
             log_squash=np.log(most / least),
@@ -104,20 +88,6 @@ def evidence_of(
             log_rise=np.log(rise),
         )
     )
-
-
-def _exact_at_end(outline: Refined) -> float:
-    along = outline.unit_xy[:, int(outline.pose.target.aspect < 1)]
-    ends = (outline.is_exact[np.abs(along - end) < END_SHARE] for end in (0, 1))
-    return min(end.sum() / (len(end) + 1) for end in ends)
-
-
-def _lead(best: Fitted, rivals: Sequence[Fitted]) -> float:
-    return min([best.merit - rival.merit for rival in rivals] + [SURE / 2])
-
-
-def _shared(first: Array, second: Array) -> float:
-    return float(np.minimum(first, second).sum() / np.maximum(first, second).sum())
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
-import cv2
 import numpy as np
 
 from pipeline_core.engine.proposal import Pose
@@ -64,12 +63,11 @@ class Fitter:
         if not poses:
             return []
         photo_from_box = np.stack([p.photo_from_target @ target_from_box(p.target) for p in poses])
-        seen = [_crop(photo, matrix) for matrix in photo_from_box]
-        crops = np.array([cv2.split(crop) for crop in seen])
-        drawings = np.array([[drawing_of(pose.target)] for pose in poses])
+        crops = np.stack([_crop(photo, matrix) for matrix in photo_from_box])
+        drawings = np.stack([drawing_of(pose.target) for pose in poses])[..., None]
         corrections, verdicts, paints = self._network()(crops, drawings)
         if twice:
-            mirrored = self._network()(crops[..., ::-1].copy(), drawings[..., ::-1].copy())
+            mirrored = self._network()(crops[:, :, ::-1].copy(), drawings[:, :, ::-1].copy())
             corrections = (corrections + MIRROR @ mirrored[0] @ MIRROR) / 2
             verdicts, paints = (verdicts + mirrored[1]) / 2, (paints + mirrored[2][..., ::-1]) / 2
         fitted = []
@@ -85,7 +83,7 @@ class Fitter:
                 np.exp(log_error - LOG_ERROR_OFFSET),
                 np.hypot(*moves_xy.T).mean(),
             )
-            pictures = seen[index], photo_from_box[index] @ BOX_FROM_CROP, paints[index]
+            pictures = crops[index], photo_from_box[index] @ BOX_FROM_CROP, paints[index]
             fitted.append(Fitted(shape, Warp(moved / moved[2, 2]), *figures, *pictures))
         return sorted((one for one in fitted if one.is_plausible), key=lambda one: -one.merit)
 

@@ -29,9 +29,6 @@ LEADERS, HOPELESS, FAR_BEHIND = (5, 4, 3), (-3.5, -2, -1), 4
 LONG_SHOT = 0.2
 # As shares of the shape's length: poses that are one, and a step that is no longer worth taking.
 SAME_POSE, AT_REST = 0.04, 0.006
-# Points round a shape's box, which reaches from -0.5 to 0.5.
-_GRID_XY = np.mgrid[-1.1:1.1:23j, -1.1:1.1:23j].reshape(2, -1).T
-BESIDE_XY = _GRID_XY[np.abs(_GRID_XY).max(axis=1) > 0.55]
 
 
 class ShapeMeasurer:
@@ -64,9 +61,8 @@ class ShapeMeasurer:
         for pose, look in looks:
             if outline := refine_outline(photo, pose, look):
                 others = [other for _, other in looks if other is not look]
-                photo_from_box = pose.photo_from_target @ target_from_box(pose.target)
-                points_xy = (project(photo_from_box, xy) for xy in (ink_xy(pose.target), BESIDE_XY))
-                spotted = opinion_on(self._spotter(), photo, *points_xy)
+                target_xy = project(target_from_box(pose.target), ink_xy(pose.target))
+                spotted = opinion_on(self._spotter(), photo, pose.warp.to_photo(target_xy))
                 evidence = evidence_of(spotted, look, others, outline)
                 accounts.append(_measurement(look, outline, evidence))
         return accounts

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, product
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -57,14 +56,6 @@ class Spot:
         return project(photo_from_even, 4 * UNIT_CORNERS - 2)
 
 
-class Opinion(NamedTuple):
-    # Logits: a marking's centre lies amid the points, and its paint on them.
-    centred: float
-    painted: float
-    # The share of paint round them, as there is round one digit of a number.
-    stray: float
-
-
 def find_spots(spotter: Network, photo: Pyramid) -> list[Spot]:
     """The likeliest first."""
     spots = [
@@ -74,32 +65,21 @@ def find_spots(spotter: Network, photo: Pyramid) -> list[Spot]:
     ]
     kept: list[Spot] = []
     for spot in sorted(spots, key=lambda spot: -spot.probability):
-        if spot.probability > LEAST_PROBABILITY and all(
-            overlap(spot.corners_xy, other.corners_xy) < SAME_SPOT for other in kept
-        ):
+        if all(overlap(spot.corners_xy, other.corners_xy) < SAME_SPOT for other in kept):
             kept.append(spot)
     return kept
 
 
-def opinion_on(spotter: Network, photo: Pyramid, ink_xy: Array, beside_xy: Array) -> Opinion:
-    """On a marking's points, and those round it, from a wider view than the fitter has."""
+def opinion_on(spotter: Network, photo: Pyramid, ink_xy: Array) -> tuple[float, float]:
+    """From a wider view than the fitter has: the logits of a marking's centre amid these points,
+    and of its paint on them."""
     step = max(1.0, float(np.ptp(ink_xy, axis=0).max()) / CLOSE_MARKING_PX)
     middle = (CLOSE_VIEW_PX - 1) / 2
     photo_from_view = shift(*ink_xy.mean(axis=0)) @ stretch(step, step) @ shift(-middle, -middle)
-    cells, paint = _seen_by(spotter, photo.view(photo_from_view, (CLOSE_VIEW_PX,) * 2))
-
-    def paint_at(photo_xy: Array) -> Array:
-        x, y = project(np.linalg.inv(photo_from_view), photo_xy).round().clip(0, 2 * middle).T
-        return paint[y.astype(int), x.astype(int)]
-
+    (cells,), ((paint,),) = spotter(photo.view(photo_from_view, (CLOSE_VIEW_PX,) * 2)[None])
+    x, y = project(np.linalg.inv(photo_from_view), ink_xy).round().clip(0, 2 * middle).astype(int).T
     amid = slice(len(cells[0]) // 2 - 1, len(cells[0]) // 2 + 1)
-    centred = cells[0, amid, amid].max()
-    return Opinion(centred, paint_at(ink_xy).mean(), _sigmoid(paint_at(beside_xy)).mean())
-
-
-def _seen_by(spotter: Network, pixels: Array) -> tuple[Array, Array]:
-    (cells,), ((paint,),) = spotter(cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)[None])
-    return cells, paint
+    return float(cells[0, amid, amid].max()), float(paint[y, x].mean())
 
 
 def _views(photo: Pyramid) -> Iterator[tuple[Array, Array]]:
@@ -119,7 +99,7 @@ def _in_view(spotter: Network, pixels: Array, photo_from_view: Array) -> Iterato
         tile = pixels[y : top + TILE_PX + TILE_MARGIN_PX, x : left + TILE_PX + TILE_MARGIN_PX]
         below, beside = (-side % DEEPEST_STRIDE for side in tile.shape[:2])
         padded = cv2.copyMakeBorder(tile, 0, below, 0, beside, cv2.BORDER_REPLICATE)
-        cells, paint = _seen_by(spotter, padded)
+        (cells,), ((paint,),) = spotter(padded[None])
         paint = paint[: tile.shape[0], : tile.shape[1]]
         centred = (
             spot for cell in _peaks(cells[0]) for spot in _round_a_centre(cells, cell, paint)

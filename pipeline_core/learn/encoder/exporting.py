@@ -1,13 +1,17 @@
 """The encoder as ONNX in 8 bits, which runs twice as fast and moves a descriptor by very little."""
 
+import logging
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+from onnxruntime import quantization
 
 from pipeline_core.engine.locate.views import REFERENCE_GREY
 from pipeline_core.engine.runtime import Network
 from pipeline_core.geometry.plane import Array
-from pipeline_core.learn.common.onnx_files import checked, export, in_torch, quantised
+from pipeline_core.learn.common.onnx_files import checked, export, in_torch
 from pipeline_core.learn.encoder.network import Encoder
 from pipeline_core.media.images import resize
 from pipeline_core.store.model import ENCODER
@@ -25,7 +29,7 @@ def export_encoder(network: Encoder, scenes: Sequence[Array]) -> tuple[bytes, fl
     exact = export(network, {"image": inputs[0]}, outputs, free_axes)
     expected = in_torch(network, inputs[1])[0]
     checked(ENCODER, float(np.abs(expected - Network(exact)(inputs[1])[0]).max()), TOLERANCE)
-    onnx = quantised(exact, [{"image": image} for image in inputs])
+    onnx = _quantised(exact, inputs)
     return onnx, float(1 - (expected * Network(onnx)(inputs[1])[0]).sum(axis=2).mean())
 
 
@@ -37,3 +41,31 @@ def _as_inputs(scene: Array) -> list[Array]:
     reference[16:-16, 16:-16, 3] = 255
     shape = np.where(reference[..., 1:2] > 160, 255, (0, 0, 0, 128)).astype(np.uint8)
     return [photo, reference, shape]
+
+
+class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, inputs: Sequence[Array]) -> None:
+        self._waiting = ({"image": image} for image in inputs)
+
+    def get_next(self) -> dict[str, Array] | None:
+        return next(self._waiting, None)
+
+
+def _quantised(onnx: bytes, inputs: Sequence[Array]) -> bytes:
+    logging.disable(logging.WARNING)  # It advises on steps that this network does not need.
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            (exact := Path(folder, "exact.onnx")).write_bytes(onnx)
+            quantization.quantize_static(
+                exact,
+                small := Path(folder, "small.onnx"),
+                _Reader(inputs),
+                op_types_to_quantize=["Conv", "Add", "Relu", "Resize"],
+                per_channel=True,
+                # Weights of 7 bits, whose products cannot overflow on a CPU without VNNI.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+            return small.read_bytes()
+    finally:
+        logging.disable(logging.NOTSET)

@@ -8,7 +8,6 @@ import torch
 
 from pipeline_core.engine.measurement import Measurement
 from pipeline_core.engine.proposal import Pose, by_place, is_same_object
-from pipeline_core.engine.shape.evidence import SAME_PLACE
 from pipeline_core.engine.shape.fitter import ink_xy, target_from_box
 from pipeline_core.engine.shape.locator import SpotLocator
 from pipeline_core.engine.shape.measurer import ShapeMeasurer
@@ -20,24 +19,20 @@ from pipeline_core.learn.fitter.trials import painted_from_drawing
 from pipeline_core.media.images import decode, encode, resize, scaled_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.model import Model
-from pipeline_core.synthesis.markings.designs import (
-    DRAWING,
-    REPAINTED,
-    SIBLING,
-    Design,
-    random_design,
-)
+from pipeline_core.synthesis.markings.designs import DRAWING, SIBLING, Design, random_design
 from pipeline_core.synthesis.markings.streets import PLACES, Street, random_street
 from pipeline_core.synthesis.materials import Materials
 from pipeline_core.targets.target import Target
 
 FRAME_WH = (512, 384)
-# A user has drawn some of the designs on the street, a few in two ways, and not the others.
-SOUGHT, TWICE, OTHERS = 12, 4, 3
+# A user has drawn some of the designs that are on the street, and not the others.
+SOUGHT, OTHERS = 10, 4
 VERSION_ODDS = (0.5, 0.35, 0.15)
 # A pose is right within a pixel and this share of the marking's length: if it is painted as it is
 # drawn, and if by another painter.
 TOLERANCES = (0.025, 0.07)
+# Of the corners, as a share of the size, for another design of the same marking.
+KIN_TOLERANCE = 0.25
 
 
 class Case(NamedTuple):
@@ -59,8 +54,7 @@ class _Truth(NamedTuple):
 def some_cases(
     model: Model, rng: np.random.Generator, materials: Materials, frames: int
 ) -> list[Case]:
-    designs = [random_design(rng, materials) for _ in range(SOUGHT - TWICE + OTHERS)]
-    designs = [*map(_as_repainted, designs[:TWICE]), *designs]
+    designs = [random_design(rng, materials) for _ in range(SOUGHT + OTHERS)]
     shapes = [_as_target(design, str(index)) for index, design in enumerate(designs)]
     sought = {
         shape: int(d.families[DRAWING]) for shape, d in zip(shapes[:SOUGHT], designs, strict=False)
@@ -74,11 +68,6 @@ def some_cases(
         for rivals in by_place(proposals)
         for measured in measurer.accounts(photo, rivals)
     ]
-
-
-def _as_repainted(design: Design) -> Design:
-    versions = (field[[REPAINTED, DRAWING, SIBLING]] for field in design[:-1])
-    return Design._make([*versions, design.is_arrow])
 
 
 def _as_target(design: Design, name: str) -> Target:
@@ -132,10 +121,8 @@ def _case(measured: Measurement, truths: Sequence[_Truth], sought: dict[Target, 
         )
         turned_xy = [np.roll(pose.corners_xy, turns, axis=0) for turns in (1, 2, 3)]
         apart_px = np.linalg.norm(turned_xy - true.corners_xy, axis=2).mean(axis=1).min()
-        if apart_px < SAME_PLACE * extent(true.corners_xy):
+        if apart_px < KIN_TOLERANCE * extent(true.corners_xy):
             return Case(evidence, True, None)  # It is nearly symmetric, as an 8 is.
-        if not is_right and truth.version == REPAINTED and true.distance(pose) < SAME_PLACE:
-            return Case(evidence, True, None)  # No pose of the drawing is the true one.
         ratio = float(np.hypot(*(pose.corners_xy - true.corners_xy).T).mean() / measured.error_px)
         return Case(
             evidence, True, is_right, ratio if is_right and truth.version == DRAWING else None
@@ -144,5 +131,5 @@ def _case(measured: Measurement, truths: Sequence[_Truth], sought: dict[Target, 
         return Case(evidence, truth.family in sought.values(), False)
     # Another design of the same marking names it rightly, and no pose of it is the true one.
     is_as_good = truth.version != DRAWING or truth.pose.target not in sought
-    is_in_place = truth.pose.distance(pose) < SAME_PLACE
+    is_in_place = truth.pose.distance(pose) < KIN_TOLERANCE
     return Case(evidence, True, True if is_as_good and is_in_place else None)

@@ -1,36 +1,29 @@
 """The stage that makes the shapes' part of a model: their networks as ONNX, and their judge."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from pipeline_core.console import progress
-from pipeline_core.engine.shape.evidence import Evidence
-from pipeline_core.engine.shape.judge import RIGHT, THERE
+from pipeline_core.engine.shape.judge import ALIGNED, LISTED, RIGHT, TERMS, THERE, terms
 from pipeline_core.evaluate.calibration import error_scale
 from pipeline_core.files import read_json, write_json
+from pipeline_core.geometry.fitting import logistic_weights
 from pipeline_core.geometry.plane import Array
-from pipeline_core.learn.common.perceptron import fit_perceptron
 from pipeline_core.learn.common.weights import load_tensors
-from pipeline_core.learn.fitter.cases import Case, some_cases
-from pipeline_core.learn.fitter.export import FRAMES, export_shape_networks
+from pipeline_core.learn.fitter.cases import some_cases
+from pipeline_core.learn.fitter.export import export_shape_networks
 from pipeline_core.learn.fitter.networks import ShapeNetworks
-from pipeline_core.learn.fitter.painting import Supply
-from pipeline_core.learn.fitter.training import street
 from pipeline_core.store.model import FITTER, SPOTTER, Calibration, Model
 from pipeline_core.store.pretraining_params import PretrainingParams
-from pipeline_core.store.verdict import Perceptron, read_verdict, write_verdict
-from pipeline_core.synthesis.markings.designs import random_design
 from pipeline_core.synthesis.materials import Materials
 
-ERRORS = "errors.json"
+JUDGE = "judge.json"
 # Sets its random numbers apart from those that the networks trained on.
 STREAM = 1
 # The scenes are harder than streets: a third of their markings are siblings or are not sought.
-PRECISIONS = {THERE: 0.9, RIGHT: 0.97}
+PRECISIONS = {LISTED: 0.9, ALIGNED: 0.97}
 # Then other designs are sought.
 FRAMES_A_SET = 10
 
@@ -41,43 +34,39 @@ def fit_judge(
     """Write what `with_shapes` reads to `folder`, and return figures of the fit."""
     networks = ShapeNetworks()
     networks.load_state_dict(load_tensors(trained))
-    rng = np.random.default_rng([params.seed, STREAM])
-    designs = [random_design(rng, materials) for _ in range(4 * FRAMES)]
-    supply = Supply(designs, [street(rng, materials) for _ in range(FRAMES)], torch.device("cpu"))
-    model = Model(export_shape_networks(networks, supply), Calibration(0, 0, {}))
-    # Networks that find nothing yet, as after a short trial, get a judge that says no.
-    cases = [Case(np.zeros(len(Evidence._fields)), False, False)]
-    frames = range(params.judge.frames)
+    model = Model(export_shape_networks(networks), Calibration(0, 0, {}))
+    cases, frames = [], range(params.judge.frames)
     for first in progress(frames[::FRAMES_A_SET], "Searching"):
         rng = np.random.default_rng([params.seed, STREAM, first])
         cases += some_cases(model, rng, materials, len(frames[first : first + FRAMES_A_SET]))
-    torch.manual_seed(params.seed)
-    known = [(case.evidence, case.is_right) for case in cases if case.is_right is not None]
-    there = [(case.evidence, case.is_there) for case in cases]
-    verdict = {
-        THERE: _answering(there, PRECISIONS[THERE]),
-        RIGHT: _answering(known, PRECISIONS[RIGHT]),
+    rows = np.reshape([terms(case.evidence) for case in cases], (len(cases), TERMS))
+    is_known = np.array([case.is_right is not None for case in cases], bool)
+    is_right = np.array([case.is_right for case in cases], bool)
+    is_there = np.array([case.is_there for case in cases], bool)
+    odds = {
+        THERE: logistic_weights(rows, is_there),
+        RIGHT: logistic_weights(rows[is_known], is_right[is_known]),
     }
-    write_verdict(verdict, folder)
-    aligned = [case for case in cases if verdict[RIGHT](case.evidence) > 0]
-    ratios = [case.error_ratio for case in aligned if case.error_ratio]
-    write_json(folder / ERRORS, {"scale": error_scale(ratios)})
+    asked = {
+        LISTED: (rows @ odds[THERE], is_there),
+        ALIGNED: (rows[is_known] @ odds[RIGHT], is_right[is_known]),
+    }
+    odds |= {name: np.array([lowest_bar(*asked[name], PRECISIONS[name])]) for name in asked}
+    is_aligned = is_known & (rows @ odds[RIGHT] > odds[ALIGNED])
+    ratios = [
+        c.error_ratio for c, sure in zip(cases, is_aligned, strict=True) if sure and c.error_ratio
+    ]
+    weights = {name: values.round(4).tolist() for name, values in odds.items()}
+    write_json(folder / JUDGE, {"odds": weights, "error_scale": error_scale(ratios)})
     for name, onnx in model.networks.items():
         (folder / f"{name}.onnx").write_bytes(onnx)
-    return {
-        "cases": len(cases),
-        "right": sum(is_right for _, is_right in known),
-        "aligned": len(aligned),
-        "wrong": sum(case.is_right is False for case in aligned),
+    counts = {
+        "cases": is_known,
+        "right": is_right,
+        "aligned": is_aligned,
+        "wrong": is_aligned & ~is_right,
     }
-
-
-def _answering(cases: Sequence[tuple[Array, bool]], precision: float) -> Perceptron:
-    """Its answer is above 0 from the bar at which that share of the cases are right."""
-    network = fit_perceptron(cases)
-    evidence, is_right = map(np.array, zip(*cases, strict=True))
-    bar = lowest_bar(network(evidence), is_right, precision)
-    return replace(network, out=np.append(network.out[:-1], network.out[-1] - bar))
+    return {name: int(marks.sum()) for name, marks in counts.items()}
 
 
 def lowest_bar(log_odds: Array, is_right: Array, precision: float) -> float:
@@ -88,11 +77,8 @@ def lowest_bar(log_odds: Array, is_right: Array, precision: float) -> float:
 
 
 def with_shapes(model: Model, folder: Path) -> Model:
+    judge, before = read_json(folder / JUDGE), model.calibration
     networks = {name: (folder / f"{name}.onnx").read_bytes() for name in (SPOTTER, FITTER)}
-    scales = {**model.calibration.error_scales, "shape": read_json(folder / ERRORS)["scale"]}
-    return replace(
-        model,
-        networks={**model.networks, **networks},
-        calibration=replace(model.calibration, error_scales=scales),
-        verdict={**model.verdict, **read_verdict(folder)},
-    )
+    scales = {**before.error_scales, "shape": judge["error_scale"]}
+    calibration = replace(before, odds={**before.odds, **judge["odds"]}, error_scales=scales)
+    return replace(model, networks={**model.networks, **networks}, calibration=calibration)

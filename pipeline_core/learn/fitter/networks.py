@@ -74,7 +74,7 @@ class _Up(nn.Module):
 class Spotter(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.to4 = nn.Sequential(_conv(4, 16, 2), _conv(16, 32, 2))
+        self.to4 = nn.Sequential(_conv(3, 16, 2), _conv(16, 32, 2))
         self.to8 = nn.Sequential(_conv(32, 48, 2), _conv(48, 48))
         self.to16 = nn.Sequential(_conv(48, 64, 2), _Residual(64))
         self.to32 = nn.Sequential(_conv(64, 96, 2), _Residual(96), _Residual(96))
@@ -84,7 +84,7 @@ class Spotter(nn.Module):
         self.paint.bias = nn.Parameter(torch.full((16,), -4.0))
 
     def forward(self, frames: Tensor) -> Spots:
-        """(B, 4, H, W), from 0 to 1. A fourth, opaque channel makes 8-bit kernels far faster."""
+        """(B, 3, H, W), from 0 to 1."""
         with _in_bfloat16(frames.device):
             # In logs, an edge is the same in sun and in shade.
             at4 = self.to4((frames + 0.04).log() + 1)

@@ -49,7 +49,7 @@ def losses_and_scores(
     """The fitter starts from a rough pose, and then again from where `rests` more steps take it.
     In use it takes several, and so comes to rest on whatever looks most like the drawing."""
     scenes = random_scenes(supply, count)
-    spots = networks.spotter(scenes.rgba)
+    spots = networks.spotter(scenes.frames.contiguous(memory_format=torch.channels_last))
     losses, is_bare = _spotter_losses(spots, scenes)
     asked = trials(supply, scenes, spots, is_bare)
     lesson = _Lesson(networks.fitter, supply, scenes, asked)
@@ -62,16 +62,6 @@ def losses_and_scores(
             error = _moved(error, lesson.look(error))
     last, scores = lesson.losses(error, lesson.look(error))
     return losses | {name: first[name] + last[name] for name in last}, scores
-
-
-def shown_to_the_fitter(
-    networks: ShapeNetworks, supply: Supply, scenes: Scenes
-) -> tuple[Tensor, Tensor]:
-    """Crops and drawings, as at the start of a lesson."""
-    spots = networks.spotter(scenes.rgba)
-    asked = trials(supply, scenes, spots, _spotter_losses(spots, scenes)[1])
-    lesson = _Lesson(networks.fitter, supply, scenes, asked)
-    return lesson.shown(roughly(len(asked.frame), supply.device))
 
 
 def _moved(error: Tensor, fitting: Fitting) -> Tensor:
@@ -136,13 +126,10 @@ class _Lesson:
         # Only the trials of a marking's own drawing, which come first, have paint to find.
         self._own = slice(6 * len(scenes.frames))
 
-    def shown(self, error: Tensor) -> tuple[Tensor, Tensor]:
+    def look(self, error: Tensor) -> Fitting:
         points_xy = mapped(self._asked.frame_from_box @ error, self._crop_xy)
         crops = cut_out(self._scenes.frames, self._asked.frame, points_xy.nan_to_num())
-        return crops, self._drawings
-
-    def look(self, error: Tensor) -> Fitting:
-        return self._fitter(*self.shown(error))
+        return self._fitter(crops, self._drawings)
 
     def losses(self, error: Tensor, fitting: Fitting) -> tuple[Terms, Terms]:
         true_xy = mapped(inverted(error), self._cell_xy).nan_to_num().clamp(-2, 2)

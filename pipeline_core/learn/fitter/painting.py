@@ -64,11 +64,6 @@ class Scenes:
     # (N, 2, SIDE, SIDE): as laid, and what is left.
     paint: Tensor
 
-    @property
-    def rgba(self) -> Tensor:
-        opaque = functional.pad(self.frames, (0, 0, 0, 0, 0, 1), value=1)
-        return opaque.contiguous(memory_format=torch.channels_last)
-
 
 def painted(supply: Supply, street: Tensor, design: Tensor, version: Tensor) -> Scenes:
     """The streets with those indices, and PLACES designs for each."""
@@ -169,7 +164,7 @@ def _kept(dice: Dice, frame_from_box: Tensor) -> Tensor:
     kept = (
         0.5 + (field - each(torch.special.erfinv(2 * lost - 1) * 2**0.5)) / each(softness)
     ).clamp(0, 1)
-    return torch.maximum(kept, each(dice.chance(0.42)))
+    return torch.maximum(kept, each(dice.chance(0.38)))
 
 
 def _at_the_frames_sharpness(paint: Tensor, frame_from_box: Tensor) -> Tensor:
@@ -187,7 +182,7 @@ def _paint_colour(dice: Dice, yellow: Tensor, is_ahead: Tensor) -> Tensor:
     colour = torch.where(dice.chance(0.14)[:, None], yellow, 1) * (1 + 0.03 * dice.normal(3))
     any_colour = (0.85 + 0.3 * dice.normal(3)).clamp(0.1, 1)
     colour = torch.where((dice.chance(0.1) & ~is_ahead)[:, None], any_colour, colour)
-    return each(colour * (dice.uniform(0.8, 1.1) + 1.2 * dice.uniform() ** 4)[:, None])
+    return each(colour * (dice.uniform(0.8, 1.1) + 0.4 * dice.uniform() ** 3)[:, None])
 
 
 def _exposure(dice: Dice, ground_level: Tensor) -> Tensor:
@@ -213,9 +208,7 @@ def _photographed(dice: Dice, colours: Tensor, light: Tensor, gain: Tensor) -> T
     veil = (0.25 * dice.normal(1, 3, 4) + 0.05).clamp(min=0) * each(dice.chance(0.15))
     frames = frames + smooth(veil + each(dice.uniform(-0.05, 0.05)))
     frames = torch.lerp(frames, blurred(frames), each(dice.uniform(-0.6, 1).clamp(min=0)))
-    # A sensor's colours lie a little apart, which fringes every edge.
-    fringe = (0.25 * dice.normal(3) * dice.chance(0.3)[:, None]).clamp(-0.2, 0.6)
-    frames = torch.lerp(frames, frames.roll(1, 2), each(fringe)).clamp(0, 1)
+    frames = frames.clamp(0, 1)
     soft = blurred(frames)
     # Cameras keep less detail in colour than in brightness.
     detail = (frames - soft).mean(1, keepdim=True) * each(dice.uniform(0.2, 1.7))

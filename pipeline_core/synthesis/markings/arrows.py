@@ -1,7 +1,7 @@
 """Made-up road arrows: a stem with up to three branches, in the styles of many countries."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -14,19 +14,18 @@ FOOT_XY = np.array([650.0, 1050.0])
 PX_PER_UNIT = 0.4
 # Each way that a branch may point, in right angles, and how common it is.
 WAYS, ODDS = (0, -1, 1, -2, 2), (0.38, 0.28, 0.28, 0.04, 0.02)
+SIZES = ("rise", "bend", "head_length", "head_width")
 
 
 @dataclass(frozen=True)
 class Branch:
     way: int
-    is_curved: bool
     # Where the head points, in right angles, and the share of that turn which the stroke makes.
     heading: float
     followed: float
-    # The stroke's lengths before its bend, in it, and after it.
+    is_curved: bool
     rise: float
     bend: float
-    run: float
     head_length: float
     # In stems, as is the gap that a stencil leaves behind the head.
     head_width: float
@@ -51,7 +50,7 @@ class Arrow:
         sheet = np.zeros((SHEET_PX, SHEET_PX), np.uint8)
         for branch in self.branches:
             path_xy = _path(branch)
-            _stroke(sheet, path_xy, self.stem / 2 * _tapering(path_xy, branch.taper))
+            _stroke(sheet, path_xy, self.stem / 2 * np.linspace(1, branch.taper, len(path_xy)))
             if branch.head_length:
                 self._head(sheet, branch, path_xy[-1])
         return sheet
@@ -97,18 +96,21 @@ def random_arrow(rng: np.random.Generator) -> Arrow:
 
 
 def as_another_paints(rng: np.random.Generator, arrow: Arrow) -> Arrow:
-    """Some way towards another arrow that points the same ways, or all the way."""
-    share = min(1.0, rng.uniform(0.05, 1.15))
+    looseness = rng.uniform(0.03, 0.2)
 
     def varied(branch: Branch) -> Branch:
-        other = _branch(rng, branch.way, len(arrow.branches) == 1)
-        own, its = (np.array(astuple(one)[2:]) for one in (branch, other))
-        is_curved = other.is_curved if rng.random() < share / 2 else branch.is_curved
-        return Branch(branch.way, is_curved, *(own + share * (its - own)))
+        sizes = {key: getattr(branch, key) * np.exp(rng.normal(0, looseness)) for key in SIZES}
+        return replace(
+            branch,
+            heading=branch.heading * np.exp(rng.normal(0, 0.6 * looseness)),
+            barb=branch.barb + rng.normal(0, 0.4 * looseness),
+            taper=branch.taper * np.exp(rng.normal(0, looseness)),
+            gap=rng.uniform(0.2, 0.6) if rng.random() < 0.06 else branch.gap,
+            **sizes,
+        )
 
-    stem = arrow.stem * np.exp(rng.normal(0, 0.3 * share))
-    repainted = replace(arrow, stem=stem, branches=[varied(branch) for branch in arrow.branches])
-    return repainted if repainted.is_legible else as_another_paints(rng, arrow)
+    stem = arrow.stem * np.exp(rng.normal(0, looseness))
+    return replace(arrow, stem=stem, branches=[varied(branch) for branch in arrow.branches])
 
 
 def sibling_of(rng: np.random.Generator, arrow: Arrow) -> Arrow:
@@ -133,8 +135,7 @@ def _headless(rng: np.random.Generator, branch: Branch) -> Branch:
     return replace(
         branch,
         head_length=0,
-        rise=branch.rise if branch.way else 1,
-        run=branch.run if branch.way else branch.rise + more,
+        rise=branch.rise + more * (branch.way == 0),
         bend=branch.bend + more,
         taper=rng.choice([1, rng.uniform(0.2, 2)]),
     )
@@ -145,16 +146,13 @@ def _branch(rng: np.random.Generator, way: int, is_alone: bool) -> Branch:
     heading = way * (rng.uniform(0.35, 1.05) if abs(way) == 1 and rng.random() < 0.55 else 1)
     head_width = rng.uniform(2.2, 4.6) * (rng.uniform(1, 1.9) if is_turn else 1)
     rise = rng.uniform(10, 420 if is_alone else 240) if is_turn else rng.uniform(230, 520)
-    reach = rng.uniform(110, 340) * max(1, 0.8 * abs(way))
-    straight = rng.uniform(0, 0.7) * (abs(way) == 1 and rng.random() < 0.4)
     return Branch(
         way,
-        is_curved,
         heading,
         followed=rng.uniform(0.75, 1) if is_curved else rng.uniform(0.3, 1),
+        is_curved=is_curved,
         rise=max(rise, 250) if abs(way) == 2 else rise,
-        bend=reach * (1 - straight) if is_curved else 0.65 * reach,
-        run=1 + reach * straight * is_curved,
+        bend=rng.uniform(110, 340) * max(1, 0.8 * abs(way)) * (1 if is_curved else 0.65),
         head_length=rng.uniform(65, 190) if is_turn else rng.uniform(90, 330),
         head_width=head_width,
         gap=rng.uniform(0.2, 0.6) * (rng.random() < 0.04),
@@ -174,14 +172,7 @@ def _path(branch: Branch) -> Array:
         branch.bend / len(shares) * _direction(branch.heading * branch.followed * share)
         for share in (shares if branch.way else [])
     ]
-    run = branch.run * _direction(branch.heading * branch.followed)
-    return np.cumsum([FOOT_XY, (0, -branch.rise), *steps, run], axis=0)
-
-
-def _tapering(path_xy: Array, taper: float) -> Array:
-    """The stroke's width at each point, in stems. It changes only after the rise."""
-    along = np.linalg.norm(np.diff(path_xy[1:], axis=0), axis=1).cumsum()
-    return np.concatenate([[1, 1], 1 + (taper - 1) * along / along[-1]])
+    return np.cumsum([FOOT_XY, (0, -branch.rise), *steps], axis=0)
 
 
 def _stroke(sheet: Array, path_xy: Array, half_widths: Array) -> None:

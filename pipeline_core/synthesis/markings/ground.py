@@ -171,7 +171,7 @@ def shadows(rng: np.random.Generator, ground: Ground) -> None:
         crowns = ground.textured(rng, rng.uniform(2, 7))
         crowns += rng.uniform(0, 0.8) * ground.textured(rng, rng.uniform(0.25, 0.9))
         depth = np.maximum(depth, (rng.uniform(2, 9) * (crowns - rng.uniform(-0.5, 1))).clip(0, 1))
-    ground.light[:] = ground.light * (1 - rng.uniform(0.15, 0.88) * depth)
+    ground.light[:] = ground.light * (1 - rng.uniform(0.15, 0.8) * depth)
 
 
 def blend(picture: Array, other: Array, share: Array) -> None:

@@ -28,8 +28,7 @@ from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.poses import turn
 
 PLACES = 4
-# Of the room for a marking.
-LEAST_EXTENT_PX, LEAST_HEIGHT_PX = 18, 8
+LEAST_EXTENT_PX, LEAST_HEIGHT_PX = 17, 7
 
 
 class Street(NamedTuple):
@@ -44,9 +43,9 @@ class Street(NamedTuple):
 
 def random_street(rng: np.random.Generator, materials: Materials, wh: tuple[int, int]) -> Street:
     """Seen from a vehicle, from above, or no street but any photo."""
-    kind = rng.choice(["ahead", "above", "floor", "photo"], p=[0.56, 0.12, 0.2, 0.12])
+    kind = rng.choice(["ahead", "above", "floor", "photo"], p=[0.54, 0.14, 0.2, 0.12])
     photo = clutter(rng, materials.photos, wh, 0.15)
-    focal_px = np.exp(rng.uniform(np.log(280), np.log(850)))
+    focal_px = np.exp(rng.uniform(np.log(280), np.log(950)))
     white = np.full(wh[::-1], 255, np.uint8)
     camera = _from_a_vehicle(rng, wh, focal_px) if kind == "ahead" else _from_above(rng, wh)
     ground = Ground(
@@ -85,11 +84,11 @@ def random_street(rng: np.random.Generator, materials: Materials, wh: tuple[int,
 def _from_a_vehicle(rng: np.random.Generator, wh: tuple[int, int], focal_px: float) -> Array:
     """The horizon is anywhere in the frame or above it, as in any crop of any dashcam's picture."""
     height_m = rng.uniform(1.1, 2.3) if rng.random() < 0.8 else rng.uniform(2.3, 7)
-    horizon = wh[1] * (rng.uniform(0, 0.55) if rng.random() < 0.8 else -rng.exponential(0.3))
+    horizon = wh[1] * (rng.uniform(0, 0.55) if rng.random() < 0.75 else -rng.exponential(0.4))
     camera_from_ground = np.array([[1, 0, 0], [0, 0, height_m], [0, 1, 0]])
     heading = turn(rng.normal(0, [rng.choice([0.05, 0.25])]))[0] @ shift(rng.normal(0, 0.5), 0)
     lens = turn(rng.normal(0, [0.03]))[0] @ stretch(focal_px, focal_px)
-    return shift(wh[0] * rng.uniform(-0.15, 1.15), horizon) @ lens @ camera_from_ground @ heading
+    return shift(wh[0] * rng.uniform(0.1, 0.9), horizon) @ lens @ camera_from_ground @ heading
 
 
 def _from_above(rng: np.random.Generator, wh: tuple[int, int]) -> Array:
@@ -113,9 +112,7 @@ def _rooms(
         box_corners(0, 0, *ground.wh),
     )
     rows, columns = np.nonzero(ground.paintable[::4, ::4] == 255)
-    # Distant ground fills few pixels, and has as many markings as the near ground.
-    odds = (ground_from_frame[2] @ [4 * columns, 4 * rows, 1 + 0 * rows]).clip(1 / 20) ** -1.5
-    for pick in rng.choice(len(rows), 30, p=odds / odds.sum()) if len(rows) else []:
+    for pick in rng.integers(len(rows), size=30) if len(rows) else []:
         x, y = project(ground_from_frame, [[4 * columns[pick], 4 * rows[pick]]])[0]
         heading = rng.uniform(-np.pi, np.pi)
         width, length = np.exp(rng.uniform(np.log(2.2), np.log(9))) * np.ones(2)
@@ -133,8 +130,8 @@ def _rooms(
         if (
             np.abs(matrix[2, :2]).sum() < 1.1 * matrix[2, 2]
             and is_front_view(quad_xy)
-            and extent(quad_xy) > LEAST_EXTENT_PX
-            and np.ptp(quad_xy[:, 1]) > LEAST_HEIGHT_PX
+            and extent(quad_xy) > 1.5 * LEAST_EXTENT_PX
+            and np.ptp(quad_xy[:, 1]) > 1.3 * LEAST_HEIGHT_PX
             and edge_lengths(quad_xy).max() < rng.choice([0.55, 0.55, 0.55, 0.9]) * max(ground.wh)
             and shared_area(quad_xy, frame_xy) > rng.uniform(0.7, 1) * extent(quad_xy) ** 2
             and not any(shared_area(quad_xy, other) for other in taken)
