@@ -62,8 +62,8 @@ def train(name: str, project: Project, params: PretrainingParams, record: Record
                 pretrain(name, project.root, session, folder)
     record.tag({"device": read_json(project.models / name / RECORD)["device"]})
     record.attach(project.models / name, name)
-    for file in checkpoint.parent.glob(f"{checkpoint.name}*"):
-        file.unlink()
+    for path in checkpoint.parent.glob(f"{checkpoint.name}*"):
+        path.unlink()
 
 
 def judge(project: Project, params: PretrainingParams, record: Record) -> None:

@@ -1,3 +1,6 @@
+import gc
+import os
+
 import cv2
 import numpy as np
 import pyarrow.parquet as pq
@@ -21,6 +24,7 @@ from pipeline_core.store.harvests import Harvested
 from pipeline_core.store.shards import Row, read_rows
 from pipeline_core.synthesis.sets import Synthesizer
 from pipeline_core.synthesis.stock import Sprite
+from pipeline_core.synthesis.workers import map_on_workers
 from pipeline_core.targets.template import Template
 
 
@@ -124,3 +128,21 @@ def test_a_views_labels_name_the_point_that_each_cell_shows(params, astronaut, i
             )
             correlations.append(np.corrcoef(cells[seen], reference[y, x])[0, 1])
     assert np.median(correlations) > 0.8
+
+
+def _collected(_):
+    return gc.collect()
+
+
+def test_a_worker_leaves_the_garbage_of_its_parent_alone(params, tmp_path):
+    class Session:
+        def __del__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    session = Session()
+    session.cycle = session
+    gc.collect()  # Into the oldest generation, where it outlasts the start of the workers.
+    del session
+    list(map_on_workers(_collected, range(4), params.compute))
+    gc.collect()
+    assert [path.name for path in tmp_path.iterdir()] == [str(os.getpid())]

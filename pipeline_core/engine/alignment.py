@@ -226,7 +226,8 @@ class Alignment:
         bend, target = self.pose.warp.bend, self.pose.target
         assert bend is not None
         side = 2 * max(bend.controls.shape[:2]) - 1
-        lattice_xy = _lattice(*bend.box_xy.clip(*target.corners_xy[::2]), side)
+        first_xy, last_xy = bend.box_xy.clip(target.corners_xy[0], target.corners_xy[2])
+        lattice_xy = _lattice(first_xy, last_xy, side)
         reference_xy = project(target.reference_from_target, lattice_xy)
         places = {"reference": reference_xy, "photo": self.to_photo(reference_xy)}
         return {"side": side} | {name: xy.round(2).tolist() for name, xy in places.items()}

@@ -27,7 +27,7 @@ class Bend:
     def like(cls, other: "Bend", shifts_at: Callable[[Array], Array]) -> "Bend":
         """The one with the same lattice of controls that is nearest to these shifts."""
         rows, columns, _ = other.controls.shape
-        diagonal_xy = np.linspace(*other.box_xy, 2 * max(rows, columns))
+        diagonal_xy = np.linspace(other.box_xy[0], other.box_xy[1], 2 * max(rows, columns))
         across, down = map(np.linalg.pinv, _basis(other.box_xy, (columns, rows), diagonal_xy))
         lattice_xy = np.dstack(np.meshgrid(*diagonal_xy.T))
         shifts_xy = shifts_at(lattice_xy.reshape(-1, 2)).reshape(lattice_xy.shape)

@@ -13,7 +13,7 @@ def eight_bits(deep: Array) -> Array:
     """From black to its white if it uses that range, and else stretched. NaN is a middle grey."""
     step = int(np.sqrt(deep.size / SAMPLED)) + 1
     values = _measured(deep[::step, ::step].astype(np.float64).ravel())
-    low, middle, high = np.percentile(values, [0.1, 50, 99.9])
+    low, middle, high = map(float, np.percentile(values, [0.1, 50, 99.9]))
     if low == high:
         low, high = values.min(), values.max()
     white = next((top for top in WHITES if values.max() <= top), values.max())

@@ -94,7 +94,7 @@ class Pyramid:
             lattice = nodes_xy.reshape(view_xy.shape).astype(np.float32)
             dense = cv2.resize(lattice, None, fx=LATTICE_PX, fy=LATTICE_PX)
             level_xy = dense[LATTICE_PX:, LATTICE_PX:][:height, : wh[0]]
-            band = cv2.remap(level, level_xy, None, cv2.INTER_LINEAR, None, border)  # type: ignore[call-overload]
+            band = cv2.remap(level, level_xy, None, cv2.INTER_LINEAR, None, border)
             bands.append(band)
         return np.concatenate(bands)
 

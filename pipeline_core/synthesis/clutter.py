@@ -66,7 +66,7 @@ def _crop(rng: np.random.Generator, photos: Sequence[Path], wh: tuple[int, int])
     """Bent and recoloured, or a network would learn the few photos by heart."""
     photo = _photo(photos[int(rng.integers(len(photos)))])
     zoom = max(photo.wh) / max(wh) * np.exp(rng.uniform(np.log(0.4), np.log(2.5)))
-    photo_from_crop = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), zoom)
+    photo_from_crop: Array = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), zoom)
     photo_from_crop[:, 0] *= np.exp(rng.normal(0, 0.25))
     photo_from_crop[:, 2] = rng.random(2) * photo.wh
     crop = photo.view(from_affine(photo_from_crop), wh, cv2.BORDER_REFLECT)

@@ -69,7 +69,7 @@ def _arrow(rng: np.random.Generator) -> Array:
 def _road_word(rng: np.random.Generator, materials: Materials) -> Array:
     """Often drawn tall, to be read at a low angle."""
     mask = np.pad(materials.lettering(rng, word(rng, 1, 5).upper(), 96), 6)
-    mask = cv2.dilate(mask, np.ones(rng.integers(1, 7, 2)))
+    mask = cv2.dilate(mask, np.ones(tuple(rng.integers(1, 7, 2))))
     return resize(mask, (mask.shape[1], int(len(mask) * max(1, rng.uniform(0, 4.5)))))
 
 

@@ -44,7 +44,7 @@ def filled_in(rng: np.random.Generator, rgb: Array) -> Array:
         if is_bubbles:
             cv2.circle(marked, start_xy.astype(int).tolist(), int(height / 4) + 1, pen, -1)
             continue
-        count = rng.integers(4, 40)
+        count = int(rng.integers(4, 40))
         knots = rng.normal(0, 0.35 * height, (count, 2)) + np.arange(count)[:, None] * (
             height / 4,
             0,
@@ -61,7 +61,7 @@ def worn(rng: np.random.Generator, rgb: Array) -> Array:
         blobs(rng, size_wh(rgb), size_px * share) for share in (0.2, rng.uniform(0.01, 0.06))
     )
     ground = np.median(rgb[::4, ::4], axis=(0, 1)) if rng.random() < 0.6 else rng.integers(120, 256)
-    return _blended(rgb, np.full_like(rgb, ground), 4 * (field - rng.uniform(1.2, 2.8)))
+    return _blended(rgb, np.full_like(rgb, ground), np.subtract(field, rng.uniform(1.2, 2.8)) * 4)
 
 
 def glared(rng: np.random.Generator, rgb: Array) -> Array:

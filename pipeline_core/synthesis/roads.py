@@ -83,7 +83,7 @@ def _word(rng: np.random.Generator, wh: tuple[int, int]) -> Array:
     text = "".join(rng.choice(GLYPHS, rng.integers(1, 6)))
     sheet: Array = np.zeros((80, 80 * len(text)), np.uint8)
     cv2.putText(sheet, text, (8, 64), int(rng.choice([0, 2])), 2.0, 255, 2, cv2.LINE_AA)
-    sheet = cv2.dilate(sheet, np.ones(rng.integers(1, 8, 2)))
+    sheet = cv2.dilate(sheet, np.ones(tuple(rng.integers(1, 8, 2))))
     x, y, width, height = cv2.boundingRect(sheet)
     word_wh = (
         max(wh) * rng.uniform(0.06, 0.2) * np.array([0.7 * len(text), rng.uniform(0.6, 2)])

@@ -1,5 +1,6 @@
 """Run one function over many jobs, on this machine's cores or on Ray, with results in order."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -45,8 +46,13 @@ def _process_pool(work: Callable[[Any], Any], compute: Compute) -> Iterator[tupl
     cv2.setNumThreads(1)
     # A forked worker has torch and the targets already. Only Linux forks safely.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
-    with ProcessPoolExecutor(workers, context, _adopt, (work,)) as pool:
-        yield (lambda job: pool.submit(_do, job)), workers
+    # A worker that collected our garbage would wait for ever for an ONNX session's threads.
+    gc.freeze()
+    try:
+        with ProcessPoolExecutor(workers, context, _adopt, (work,)) as pool:
+            yield (lambda job: pool.submit(_do, job)), workers
+    finally:
+        gc.unfreeze()
 
 
 def _adopt(work: Callable[[Any], Any]) -> None:

@@ -116,7 +116,7 @@ def marked_corners(source: Source, wh: tuple[int, int]) -> Array | None:
         raise TargetError(f"{source.path} has both a box and corners. Give one of them.")
     if source.box is not None:
         what, way_out = "box", "Give x0,y0,x1,y1 in pixels, with the top-left corner first."
-        given = np.asarray(source.box, float)
+        given: Array = np.asarray(source.box, float)
     elif source.corners is not None:
         what, way_out = "outline", "Give four corners in pixels, clockwise from the top-left."
         given = np.asarray(source.corners, float)

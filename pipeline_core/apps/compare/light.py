@@ -142,4 +142,5 @@ def _shift(ours: Array, theirs: Array, weights: Array) -> Shift:
     first, second = figures(ours), figures(theirs)
     means = np.float32([weights @ ours / first[0], weights @ theirs / second[0]]) / 2
     lab = cv2.cvtColor(means[None], cv2.COLOR_RGB2Lab)[0]
-    return Shift(*(second / first - 1).tolist(), float(np.hypot(*(lab[1] - lab[0])[1:])))
+    brightness, contrast, saturation = (second / first - 1).tolist()
+    return Shift(brightness, contrast, saturation, float(np.hypot(*(lab[1] - lab[0])[1:])))

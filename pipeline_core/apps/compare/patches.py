@@ -49,8 +49,8 @@ class Patches:
         noise = Noise.of(self._difference, busy, pair.seen)
         # A patch is many cells wide, and would raise the bar against itself.
         self._scores = replace(noise, rise=np.ones_like(noise.rise)).scores(self._difference)
-        slopes = (cv2.Sobel(pair.difference, -1, x, 1 - x, scale=1 / 8) for x in (1, 0))
-        self._slopes = np.sqrt(sum(slope**2 for slope in slopes).sum(axis=2))
+        across, down = (cv2.Sobel(pair.difference, -1, x, 1 - x, scale=1 / 8) for x in (1, 0))
+        self._slopes = np.sqrt((across**2 + down**2).sum(axis=2))
 
     def unevenness(self, trust: Array) -> float:
         """In grey levels, how much sheen and shade make the unchanged parts differ."""

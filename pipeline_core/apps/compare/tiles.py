@@ -151,7 +151,7 @@ def sampled(photo: Pyramid, places: Array) -> tuple[Array, Array]:
         part = cv2.GaussianBlur(part, (0, 0), 0.5 * np.sqrt((step_px / side) ** 2 - 1))
     part_xy = to_pixels(level_xy - np.array([x0, y0], np.float32))[CELL:-CELL, CELL:-CELL]
     in_frame = cv2.inRange(part_xy, np.full(2, -0.75), np.subtract(size_wh(part), 0.25))
-    pixels = cv2.remap(part, part_xy, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    pixels = cv2.remap(part, part_xy, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     return pixels, in_frame
 
 

@@ -45,7 +45,7 @@ class Votes:
         sure = self.confidence > LEAST_CONFIDENCE
         sureness = np.bincount(self.target[sure], self.confidence[sure] ** 2)
         guesses: list[Proposal] = []
-        for index in np.argsort(-sureness)[: np.count_nonzero(sureness)]:
+        for index in np.argsort(-sureness)[: np.count_nonzero(sureness)].tolist():
             if (target := targets[index]) is None:
                 continue
             copies = list(_copies(self, np.flatnonzero(sure & (self.target == index)), target, wh))

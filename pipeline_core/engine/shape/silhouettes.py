@@ -69,6 +69,7 @@ def _described(paint: Array, paint_from_even: Array) -> Array:
     fine_wh, flags = (3 * SIDE, 3 * SIDE), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     paint_from_fine = paint_from_even @ resizing(fine_wh, (SIDE, SIDE))
     fine = cv2.warpAffine(paint, paint_from_fine[:2], fine_wh, flags=flags)
-    levels = cv2.GaussianBlur(resize(fine, (SIDE, SIDE)).astype(np.float32), (3, 3), 0.6).ravel()
+    small = resize(fine, (SIDE, SIDE)).astype(np.float32)
+    levels: Array = cv2.GaussianBlur(small, (3, 3), 0.6).ravel()
     levels -= levels.mean()
     return levels / (np.linalg.norm(levels) + 1e-9)

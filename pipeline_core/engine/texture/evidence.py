@@ -20,7 +20,7 @@ class _Agreement(NamedTuple):
     """Of one level's patches. Counts and sizes are logarithms."""
 
     agreement: float
-    count: float
+    patches: float
     among_corners: float
     exact_corners: float
     regions_agreeing: float

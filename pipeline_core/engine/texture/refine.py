@@ -90,7 +90,7 @@ class TextureRefiner:
             # A step that mends much is not exact.
             if pose and pose.distance(guess) > SMALL_STEP:
                 pose = rough_step(track(photo, pose, coarse, reach=1))
-            return pose and self._step(photo, part, pose, patches)
+            return self._step(photo, part, pose, patches) if pose else None
 
         # Fine rules and small print are a blur at the coarse level, which may lead astray.
         usual, other = (direct, from_coarse) if guess.is_exact else (from_coarse, direct)

@@ -88,7 +88,7 @@ def _inks(expected: Array, seen: Array) -> list[Array]:
     tones = ((along - low[..., None]) / contrast[..., None]).clip(0, 1).astype(np.float32)
     is_alike = (np.abs(ours - theirs) < 0.25) & (off_line[1] < 0.25 * contrast[0, :, None])
     squares = tones.reshape(2, -1, SIDE, SIDE)
-    edges = sum(np.abs(np.diff(squares, axis=axis)).mean(axis=(2, 3)) for axis in (2, 3))
+    edges = np.add(*(np.abs(np.diff(squares, axis=axis)).mean(axis=(2, 3)) for axis in (2, 3)))
     # One below the other, so that each filter is called once.
     first, second = squares.reshape(2, -1, SIDE)
     changes = [

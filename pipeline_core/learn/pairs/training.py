@@ -69,7 +69,7 @@ def _train(
     split = int(np.ceil(HELD_OUT_SHARE * len(order)))
     source = PixelPairs if params.warping == "pixels" else DescriptorPairs
     held_out, training = (
-        source([photos[i] for i in part], descriptors, params.input_side, session.device)
+        source([photos[i] for i in part.tolist()], descriptors, params.input_side, session.device)
         for part in (order[:split], order[split:])
     )
 

@@ -62,7 +62,7 @@ class _View:
 def cases(materials: Materials, seed: int, index: int) -> list[Case]:
     """Of one picture: views of it and of another edition, from good guesses and from bad ones."""
     rng = np.random.default_rng([seed, index, *b"verdict"])
-    change: Change = rng.choice(list(CHANGES), p=list(CHANGES.values())).item()
+    change = list(CHANGES)[rng.choice(len(CHANGES), p=list(CHANGES.values()))]
     first, second, detail_px = editions(rng, materials, change, int(rng.integers(260, 500)))
     target, refiner, made = _target(rng, first), TextureRefiner(), []
     colours = (cv2.GaussianBlur(one[..., :3], (0, 0), detail_px / 30) for one in (first, second))
@@ -117,9 +117,9 @@ def _view(
     photo_from_target = turn(-roll)[0] @ photo_from_target
     corners_xy = project(photo_from_target, corners_of("photo", own_wh))
     box_xy = np.array([corners_xy.min(axis=0), corners_xy.max(axis=0)])
-    box_xy += [[-1], [1]] * rng.uniform(0.02, 0.12, (2, 2)) * size_px
+    box_xy += np.array([[-1], [1]]) * rng.uniform(0.02, 0.12, (2, 2)) * size_px
     if changed is None and rng.random() < 0.2:
-        box_xy += [[1], [-1]] * rng.uniform(0, 0.4, (2, 2)) * np.ptp(box_xy, axis=0)
+        box_xy += np.array([[1], [-1]]) * rng.uniform(0, 0.4, (2, 2)) * np.ptp(box_xy, axis=0)
     wh = scaled_wh(tuple(np.ptp(box_xy, axis=0)), 1)
     surface = str(rng.choice(list(SURFACES), p=list(SURFACES.values())))
     # Print that moved on a crumpled page is beyond anyone.

@@ -52,7 +52,7 @@ def figures(model: VerdictModel, made: Sequence[Case]) -> dict[str, float]:
         if case.truth.get("right"):
             shares["aligned_same"].append(is_aligned)
             holds = case.truth["error"] < model["error"](case.evidence["error"])
-            shares[f"error_holds_{case.kind}"] += [holds] * is_aligned
+            shares[f"error_holds_{case.kind}"] += [bool(holds)] * is_aligned
         elif "right" in case.truth:
             shares["aligned_wrong"].append(is_aligned)
         elif case.kind.startswith("other"):

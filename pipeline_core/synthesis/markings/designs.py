@@ -148,7 +148,7 @@ def _symbol(rng: np.random.Generator, materials: Materials) -> Sheets:
         drawing = np.pad(255 - drawing[20:-20, 20:-20], 20)
     grow = cv2.dilate if rng.random() < 0.6 else cv2.erode
     sibling = np.maximum.reduce([*parts[: len(parts) // 2], _part(rng), _part(rng)])
-    repainted = _bent(rng, grow(drawing, np.ones(rng.integers(1, 6, 2))), rng.uniform(1, 5))
+    repainted = _bent(rng, grow(drawing, np.ones(tuple(rng.integers(1, 6, 2)))), rng.uniform(1, 5))
     return [drawing, repainted, sibling], str(rng.random()), str(rng.random())
 
 

@@ -65,7 +65,7 @@ def uprights(rng: np.random.Generator, ground: Ground, edges_m: Array, focal_px:
 
 
 def _car(rng: np.random.Generator) -> list[tuple[Array, Array]]:
-    body = tinted(rng, rng.choice([25, 70, 150, 240]), rng.choice([0.03, 0.5]))
+    body = tinted(rng, rng.choice([25.0, 70, 150, 240]), rng.choice([0.03, 0.5]))
     dark, shine = tinted(rng, 18), tinted(rng, rng.uniform(150, 255))
     flank = np.array([rng.normal(0, 0.7), 0.15])
     parts = [(box_corners(-1.1, -0.1, 1.1, 0.4), dark), (CAR + flank, 0.7 * body), (CAR, body)]
@@ -78,7 +78,7 @@ def _car(rng: np.random.Generator) -> list[tuple[Array, Array]]:
 
 
 def _post(rng: np.random.Generator) -> list[tuple[Array, Array]]:
-    colour, pick = tinted(rng, rng.choice([25, 90, 200, 245])), rng.random()
+    colour, pick = tinted(rng, rng.choice([25.0, 90, 200, 245])), rng.random()
     half = rng.uniform(0.03, 0.12)
     if pick < 0.25:  # A railing.
         rails = [box_corners(x, 0, x + half, 1) for x in np.arange(-1.5, 1.5, 0.3)]
@@ -104,7 +104,7 @@ def bonnet(rng: np.random.Generator, ground: Ground, photo: Array) -> None:
     outline_xy = np.vstack([np.column_stack([x * width, top]), [(width, 999), (0, 999)]])
     mirrored = cv2.resize(ground.colours[::-1] if rng.random() < 0.6 else photo, None, None, 1, 0.4)
     metal = np.roll(np.vstack([mirrored] * 3)[:height], int(top.min()), axis=0)
-    metal = cv2.convertScaleAbs(metal, None, rng.uniform(0.1, 0.8), rng.choice([0, 15, 90]))
+    metal = cv2.convertScaleAbs(metal, None, rng.uniform(0.1, 0.8), rng.choice([0.0, 15, 90]))
     for _ in range(rng.integers(0, 6)):
         centre_xy = rng.uniform((0, top.min()), ground.wh)
         glint_xy = centre_xy + rng.normal(0, rng.uniform((6, 1), (40, 6)), (rng.integers(3, 7), 2))

@@ -115,7 +115,7 @@ def _rooms(
     for pick in rng.integers(len(rows), size=30) if len(rows) else []:
         x, y = project(ground_from_frame, [[4 * columns[pick], 4 * rows[pick]]])[0]
         heading = rng.uniform(-np.pi, np.pi)
-        width, length = np.exp(rng.uniform(np.log(2.2), np.log(9))) * np.ones(2)
+        width = length = float(np.exp(rng.uniform(np.log(2.2), np.log(9))))
         if kind in ("ahead", "above") and rng.random() < 0.88:
             lanes_m = (edges_m[1:] + edges_m[:-1]) / 2 + ground.curvature * y * y
             x = lanes_m[np.abs(lanes_m - x).argmin()] + rng.normal(0, 0.2)
