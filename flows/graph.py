@@ -18,6 +18,7 @@ from pipeline_core.store.project import Project
 from tasks.tools import DVC, environment
 
 MESSAGE = re.compile(r"planemark: (.*)")
+EXCEPTION = re.compile(r"(?m)^[\w.]+(?:Error|Exception): .*")
 
 
 class StoppedError(ProjectError):
@@ -90,7 +91,7 @@ class StageRunner:
             start_new_session=True,
         ) as process:
             self._running.add(process.pid)
-            outcome, last_lines = "up to date", deque[str](maxlen=20)
+            outcome, last_lines = "up to date", deque[str](maxlen=100)
             for line in filter(None, map(str.strip, process.stdout or [])):
                 last_lines.append(line)
                 if line.startswith(f"Running stage '{stage}'"):
@@ -119,8 +120,9 @@ class StageRunner:
             return ProjectError(
                 f"Another `dvc repro` is working on {stage}. Run again when it has ended."
             )
-        ours = MESSAGE.findall(output)
-        cause = ours[-1] if ours else f"{stage} failed: {output.splitlines()[-1] if output else ''}"
+        # Libraries may print more on their way out, after the exception.
+        ours, others = MESSAGE.findall(output), EXCEPTION.findall(output) or output.splitlines()
+        cause = ours[-1] if ours else f"{stage} failed: {others[-1] if others else ''}"
         # A stage exits with 2 for a user's mistake, which no retry mends.
         return ProjectError(cause) if output.endswith("exited with 2") else TrainingError(cause)
 
