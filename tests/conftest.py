@@ -1,5 +1,4 @@
 import os
-import shutil
 
 import numpy as np
 import pytest
@@ -17,6 +16,8 @@ prepare_for_training()
 # Tests must never write to a developer's own servers.
 for variable in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "PREFECT_HOME", "DVC_ROOT"):
     os.environ.pop(variable, None)
+# Or each of their hundreds of commands would compile our source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -97,7 +98,6 @@ def trained_original(tmp_path_factory):
 @pytest.fixture
 def trained(trained_original, tmp_path):
     """A copy of that project, to change freely."""
-    shutil.copytree(trained_original.root, tmp_path / "project", symlinks=True)
-    project = Workspace(tmp_path / "project")
+    project = trained_original.copied_to(tmp_path / "project")
     yield project
     project.end_processes()

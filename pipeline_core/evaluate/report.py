@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 
 from pipeline_core.engine.keypoints import Keypoints
 from pipeline_core.evaluate.findings import CONDITIONS
+from pipeline_core.evaluate.gate import PHOTOS, SCENES
 from pipeline_core.evaluate.locator import BASIN
 from pipeline_core.evaluate.methods import PEERS
 from pipeline_core.evaluate.metrics import FOUND_BELOW, Measure, Outcome, Results, is_found
 from pipeline_core.evaluate.standing import as_sentence
 from pipeline_core.evaluate.suite import Evaluation
-from pipeline_core.evaluate.verdict import PHOTOS, SCENES, Verdict
+from pipeline_core.evaluate.verdict import Verdict
 from pipeline_core.files import write_json
 from pipeline_core.geometry.plane import Array
 from pipeline_core.media.drawing import sheet, with_keypoints
@@ -138,8 +139,7 @@ def _plot(methods: dict[str, Results], measure: Measure) -> Array:
 
 def _caption(outcome: Outcome) -> str:
     parts = [
-        f"{truth.target} "
-        + (f"is off by {error:.0f}% of its size" if np.isfinite(error) else "is missed")
+        f"{truth.target} {_fault(outcome.doubt_of(truth), error)}"
         + (f", {truth.lost:.0%} worn or hidden" if (truth.lost or 0) >= 0.005 else "")
         for truth, error in zip(outcome.example.truths, outcome.errors, strict=True)
         if not is_found(truth, error)
@@ -148,6 +148,12 @@ def _caption(outcome: Outcome) -> str:
         answered = ", ".join(answer.target for answer in outcome.answers)
         parts.append(f"{outcome.wrong} wrong among the answers {answered}")
     return f"{outcome.example.name}: {'; '.join(parts)}"
+
+
+def _fault(doubt: str, error: float) -> str:
+    if doubt:
+        return f"is uncertain ({doubt})"
+    return f"is off by {error:.0f}% of its size" if np.isfinite(error) else "is missed"
 
 
 def _keypoint_pictures(evaluation: Evaluation, count: int) -> dict[str, Array]:

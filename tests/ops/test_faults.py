@@ -6,11 +6,12 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
 
 import pytest
-from support import REPOSITORY, STAGES, Workspace, stages_run, wait_for
+from support import REPOSITORY, STAGES, stages_run, wait_for
 
 from pipeline_core.files import fingerprint
 
@@ -29,8 +30,10 @@ def statuses(workspace, stage):
 
 
 def wait_until_logging(workspace, stage):
-    history = workspace.history
-    wait_for(lambda: any(run.info.status == "RUNNING" for run in history.find(stage=stage)))
+    """MLflow's client is too slow to ask as often as the shortest stages need."""
+    running = "SELECT 1 FROM runs WHERE status = 'RUNNING' AND name LIKE ?"
+    with contextlib.closing(sqlite3.connect(workspace.project.database, timeout=30)) as database:
+        wait_for(lambda: database.execute(running, [f"% {stage}"]).fetchall(), pause=0.03)
 
 
 def test_kill_in_each_stage_then_the_same_model_as_an_unbroken_run(trained):
@@ -162,7 +165,7 @@ def small_disk(tmp_path):
 
 
 def test_a_full_disk_loses_nothing_and_the_next_run_resumes(trained, small_disk):
-    project = Workspace(shutil.copytree(trained.root, small_disk / "project", symlinks=True))
+    project = trained.copied_to(small_disk / "project")
     champion, ballast = fingerprint(project.project.champion), small_disk / "ballast"
     rerun = ["repro", "--force", "--single-item", "homonav"]
     process = project.start("dvc", *rerun, logs=trained.root.parent)

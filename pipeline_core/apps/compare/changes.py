@@ -14,6 +14,7 @@ from pipeline_core.apps.compare.pair import Evened, Fitted
 from pipeline_core.apps.compare.patches import LEAST_AREA_PX, Patches
 from pipeline_core.apps.compare.pieces import Piece
 from pipeline_core.apps.compare.regions import Region, joined
+from pipeline_core.apps.compare.shades import find_shades
 from pipeline_core.apps.compare.slips import Slips
 from pipeline_core.apps.compare.tiles import Level, Sighting, Tile, shared_levels, to_pixels
 from pipeline_core.apps.compare.whole import not_seen, paint_lost
@@ -29,6 +30,7 @@ SPOT_CONTRAST, SPOT_PLACES = 0.25, 0.9
 SOUND_SHARE, SOUND_CORRELATION = 0.12, 0.6
 # Sampling blurs too, by about this many pixels.
 SAMPLING_BLUR = 0.5
+ENOUGH_FOR_SLIPS = 2e6
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,16 @@ def find_changes(before: Sighting, after: Sighting) -> Changes:
     if (doubt := after.doubt or before.doubt) and not (is_shape or _is_sound(overview)):
         raise ImageError(doubt)
     light = Light.between(overview.tile, overview.before, overview.after, trust)
-    patches = Patches(Evened.of(overview, light))
+    patches = Patches(evened := Evened.of(overview, light))
     unevenness = patches.unevenness(trust)
-    pieces, slips = list(patches.find(unevenness)), Slips.none(levels[0])
+    pieces, slips = [*patches.find(unevenness), *find_shades(evened, light)], Slips.none(levels[0])
     slips.record(overview.tile, overview.slips)
     smallest_px = 2 * np.sqrt(LEAST_AREA_PX / np.pi) * 2 ** levels[0].halvings
 
     def search(rough: Slips, fine: Slips, tile: Tile) -> tuple[list[Piece], Array]:
-        fitted = Fitted.of(tile, before, after, rough.of(tile), steps=1)
+        # Slips are smooth, so those of a large level hold for the next.
+        steps = int(np.prod(rough.level.wh) < ENOUGH_FOR_SLIPS)
+        fitted = Fitted.of(tile, before, after, rough.of(tile), steps)
         fine.record(tile, fitted.slips)
         if not fitted.seen[tile.core].any():
             return [], np.empty(0)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -30,8 +29,6 @@ LEADERS, HOPELESS, FAR_BEHIND = (5, 4, 3), (-3.5, -2, -1), 4
 LONG_SHOT = 0.2
 # As shares of the shape's length: poses that are one, and a step that is no longer worth taking.
 SAME_POSE, AT_REST = 0.04, 0.006
-
-AnyPose = TypeVar("AnyPose", bound=Pose)
 
 
 class ShapeMeasurer:
@@ -81,7 +78,7 @@ class ShapeMeasurer:
         return _distinct(sorted(done + running, key=lambda one: -one.merit))
 
 
-def _distinct(poses: Sequence[AnyPose], known: Sequence[Pose] = ()) -> list[AnyPose]:
+def _distinct[AnyPose: Pose](poses: Sequence[AnyPose], known: Sequence[Pose] = ()) -> list[AnyPose]:
     kept: list[AnyPose] = []
     for pose in poses:
         near_px = SAME_POSE * edge_lengths(pose.corners_xy).max()
