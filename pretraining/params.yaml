@@ -74,4 +74,4 @@ calibration:
   scenes: 144
 
 verdict:
-  pictures: 500
+  pictures: 1200

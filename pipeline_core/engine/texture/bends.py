@@ -59,9 +59,9 @@ def _in_cell(unit_xy: Array, cells: int) -> float:
 
 
 def _on_best_plane(warp: Warp, target_xy: Array) -> Warp | None:
-    """The same map, with as much of it in the plane as a fit at these points gives."""
+    """The same map, on the plane that most of these points lie in: the rest may have moved."""
     assert warp.bend is not None
     if len(target_xy) < LEAST_PATCHES // 2:
         return None
-    plane, _ = cv2.findHomography(target_xy, warp.to_photo(target_xy))
+    plane, _ = cv2.findHomography(target_xy, warp.to_photo(target_xy), cv2.LMEDS)
     return None if plane is None else Warp.following(warp.to_photo, plane, warp.bend)

@@ -44,7 +44,7 @@ LATTICE = np.mgrid[0:1:9j, 0:1:9j].reshape(2, -1).T
 RIGHT, WRONG = 0.012, 0.025
 # Of its detail.
 MOST_HIDDEN, HIDDEN_TOO_FAR = 0.5, 0.62
-GROUNDS = 48
+GROUNDS, CHANCES = 48, 16
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,23 @@ def cases(materials: Materials, seed: int, index: int) -> list[Case]:
             if fit and fit.agreement >= HOPELESS:
                 compared = Comparison.of(fit, view.photo)
                 made.append(_case(compared, view, change if is_edition else None, changed))
-    return made
+    return [*made, *_by_chance(rng, materials, target, refiner)]
+
+
+def _by_chance(
+    rng: np.random.Generator, materials: Materials, target: Target, refiner: TextureRefiner
+) -> Iterator[Case]:
+    """What it fits in a photo of other things. A search makes many such guesses."""
+    photo = Pyramid(mishaps.photographed(rng, clutter(rng, materials.photos, (320, 320), 0.6), 1.5))
+    centres_xy = rng.uniform(60, 260, (CHANCES, 2))
+    sizes_px, aspects = 20 * 10 ** rng.random(CHANCES), np.full(CHANCES, target.aspect)
+    for photo_from_unit in wild_poses(rng, centres_xy, sizes_px, aspects, POSES):
+        warp = Warp(photo_from_unit @ np.linalg.inv(target.target_from_unit))
+        guess = Proposal(target, warp, by_outlines=rng.random() < 0.2)
+        fit = refined(refiner, photo, guess) if guess.is_plausible else None
+        if fit and fit.agreement >= HOPELESS:
+            evidence = whole_evidence(Comparison.of(fit, photo)) | {"strokes": np.zeros((0, TERMS))}
+            yield Case(evidence, {"there": 0, "right": 0}, "wrong")
 
 
 def _target(rng: np.random.Generator, rgba: Array, detail_px: float) -> Target:
