@@ -36,7 +36,7 @@ def test_a_target_just_added_is_aligned_and_a_bad_file_costs_one_line(empty, pho
     assert corner_error(found["corners"], TILTED) < 0.3
     assert (absent["verdict"], failed["verdict"]) == ("absent", "error")
     assert "c.jpg is not a picture" in failed["reason"]
-    assert found.keys() | {"reason"} == absent.keys()
+    assert found.keys() | {"reason", "reason_code"} == absent.keys()
 
 
 def test_most_stops_at_so_many_copies(empty):

@@ -130,9 +130,12 @@ def _is_sound(overview: Fitted) -> bool:
 
 
 def _trust(overview: Fitted) -> Array:
-    """How likely each pixel is to be unchanged, by its detail alone."""
-    likeness = overview.likeness
-    cells = np.where(likeness.has_detail, likeness.correlation**2 + 0.02, 0.5).astype(np.float32)
+    """How likely each pixel is to be unchanged, by its detail or else by the nearest."""
+    has_detail = overview.likeness.has_detail.astype(np.float32)
+    own = has_detail * (overview.likeness.correlation**2 + 0.02)
+    reach = np.sqrt(own.size) / 16
+    near, weight = (cv2.GaussianBlur(one, (0, 0), reach) + 1e-3 for one in (own, has_detail))
+    cells = np.where(has_detail, own, 0.5 * near / weight).astype(np.float32)
     return to_pixels(cells) * (cv2.erode(overview.seen, np.ones((11, 11))) > 0)
 
 
