@@ -12,7 +12,7 @@ from simulated_camera import FRAME_WH, Camera
 from support import REPOSITORY, filmed, ground
 
 from pipeline_core.apps.guide.guidance import TOLERANCE, Guidance
-from pipeline_core.apps.guide.outlines import distance, filling, reference_view
+from pipeline_core.apps.guide.outlines import distance, reference_view
 from pipeline_core.apps.guide.web import MOST_UPLOAD_BYTES
 from pipeline_core.geometry.plane import homography_between
 from pipeline_core.media.images import encode
@@ -31,8 +31,9 @@ OURS = {"X-Planemark": "1"}
 def test_a_camera_that_only_obeys_reaches_a_reference_from_any_angle(coffee, degrees, zoom):
     for seed in range(5):
         rng = np.random.default_rng(seed)
-        middle_xy, taken_xy = np.divide(FRAME_WH, 2), Camera(rng, coffee.aspect, degrees).corners_xy
-        taken = homography_between(coffee.corners_xy, middle_xy + zoom * (taken_xy - middle_xy))
+        middle_xy, first = np.divide(FRAME_WH, 2), Camera(rng, coffee.aspect, degrees)
+        taken_xy = middle_xy + zoom * (first.corners_xy - middle_xy)
+        taken = homography_between(coffee.corners_xy, taken_xy)
         wanted_xy = reference_view(replace(coffee, reference_from_target=taken), FRAME_WH, FRAME_WH)
         camera, guidance = Camera(rng, coffee.aspect), Guidance(wanted_xy, FRAME_WH)
         for _ in range(1500):
@@ -40,9 +41,11 @@ def test_a_camera_that_only_obeys_reaches_a_reference_from_any_angle(coffee, deg
                 break
             camera.obey(move)
         assert distance(camera.corners_xy, guidance.wanted_xy) < TOLERANCE
-        # Another lens cannot give the very outline, only one of nearly its shape.
-        reached_xy, asked_xy = (filling(FRAME_WH, xy) for xy in (camera.corners_xy, wanted_xy))
-        assert distance(reached_xy, asked_xy) < (2 if zoom == 1 else 7) * TOLERANCE
+        if zoom == 1:
+            assert distance(camera.corners_xy, wanted_xy) < 2 * TOLERANCE
+        # Another lens cannot give the very outline, only a view from the same side.
+        sides = [one.position / np.linalg.norm(one.position) for one in (first, camera)]
+        assert np.degrees(np.arccos(np.dot(*sides))) < (20 if zoom == 1 else 35)
 
 
 def test_it_captures_only_a_still_sharp_view_without_glare(astronaut):
