@@ -74,4 +74,4 @@ calibration:
   scenes: 144
 
 verdict:
-  pictures: 1200
+  pictures: 1300

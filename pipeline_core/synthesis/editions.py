@@ -1,6 +1,6 @@
 """A made-up picture, and another edition of it."""
 
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Literal, NamedTuple
 
 import cv2
@@ -14,6 +14,7 @@ from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.pictures import SIGN_COLOURS, picture
 
 Change = Literal["strokes", "panel", "colours", "reflowed"]
+BLOCKS = 6
 
 
 class Editions(NamedTuple):
@@ -25,12 +26,16 @@ class Editions(NamedTuple):
 
 
 def editions(
-    rng: np.random.Generator, materials: Materials, change: Change, size_px: int
+    rng: np.random.Generator,
+    materials: Materials,
+    change: Change,
+    size_px: int,
+    is_page: bool = False,
 ) -> Editions:
     if change == "strokes" and rng.random() < 0.15:
-        is_marker = rng.random() < 0.4
+        is_marker = not is_page and rng.random() < 0.4
         return _other_marker(rng, size_px) if is_marker else _other_page(rng, materials, size_px)
-    is_page = rng.random() < {"strokes": 0.3, "panel": 0.2, "colours": 0, "reflowed": 0.9}[change]
+    is_page |= rng.random() < {"strokes": 0.3, "panel": 0.2, "colours": 0, "reflowed": 0.9}[change]
     base = _page(rng, rng, materials, size_px) if is_page else picture(rng, materials, size_px)
     if change == "strokes":
         return _other_strokes(rng, materials, base, is_page)
@@ -47,15 +52,20 @@ def _page(
     width, height = scaled_wh((aspect**0.5, aspect**-0.5), size_px)
     rgba = np.full((height, width, 4), 255, np.uint8)
     rgba[..., :3] = rng.integers(215, 256)
-    letter_px, ink = max(7, size_px * rng.uniform(0.014, 0.04)), np.full(3, rng.integers(80))
+    letter_px, ink = (
+        max(7, min(size_px, 600) * rng.uniform(0.014, 0.04)),
+        np.full(3, rng.integers(80)),
+    )
     line = materials.lettering(rng, " ".join(word(wording) for _ in range(30)), letter_px)
     pitch, margin = int(letter_px * rng.uniform(1.3, 3.5)), int(width * rng.uniform(0.03, 0.12))
     edges = np.linspace(margin, width - margin, rng.integers(2, 5), dtype=int)
     is_ruled, rule = rng.random() < 0.5, (*(ink + rng.integers(120)).tolist(), 255)
     title = materials.lettering(rng, f"{word(wording)} {word(wording)}", 1.6 * letter_px)
     _stamp(rgba, title, ink, (margin, margin // 2))
+    # Some are in blocks, with blank paper between them.
+    is_blank = rng.random((BLOCKS, len(edges))) < rng.uniform(-0.6, 0.6)
     for y in range(margin + int(3 * letter_px), height - margin - pitch, pitch):
-        for left, right in pairwise(edges):
+        for left, right in compress(pairwise(edges), ~is_blank[BLOCKS * y // height]):
             text = np.roll(line, wording.integers(line.shape[1]), axis=1)
             length = int((right - left) * wording.uniform(0.3, 0.95))
             _stamp(rgba, text[:, :length], ink, (left + 3, y))

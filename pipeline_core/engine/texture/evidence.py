@@ -66,7 +66,7 @@ def whole_evidence(compared: Comparison) -> dict[str, Array]:
         ],
         "panel": [*differences, *clarity],
         "colours": [fit.colour_match, *clarity],
-        "reflowed": [*_of_tear(fit), finest.agreement],
+        "reflowed": [*_of_tear(fit), finest.agreement, _paper_share(fit)],
     }
     return {question: np.array(terms, float) for question, terms in evidence.items()}
 
@@ -147,6 +147,12 @@ def _of_tear(fit: TextureFit) -> list[float]:
     square = (alike @ (aside_px < FLAT_PX).astype(int)).max(initial=0) / (len(moved_xy) + 5)
     torn = np.sqrt(moved) * np.array([np.sqrt(together), flat * square])
     return [flat, between, together, square, *torn]
+
+
+def _paper_share(fit: TextureFit) -> float:
+    """How much of the reference has its commonest tone. Print reflows, and a landscape does not."""
+    counts = np.bincount(fit.first.tracks.patches.rgb[::2, ::2, 1].ravel() // 16, minlength=16)
+    return float((counts[1:] + counts[:-1]).max() / counts.sum())
 
 
 def _of_differences(compared: Comparison) -> list[float]:

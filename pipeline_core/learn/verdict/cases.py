@@ -28,6 +28,9 @@ from pipeline_core.targets.target import Target, corners_of
 
 CHANGES: dict[Change, float] = {"strokes": 0.64, "panel": 0.15, "colours": 0.07, "reflowed": 0.14}
 SURFACES = {"flat": 0.48, "lens": 0.12, "bent": 0.12, "folded": 0.08, "relief": 0.1, "creased": 0.1}
+# This share of the pictures are sheets of paper, which are photographed large and are seldom flat.
+SHEETS, SHEET_PX = 0.13, (750, 950)
+PAPER = {"flat": 0.15, "bent": 0.25, "folded": 0.3, "creased": 0.3}
 BENDS = {
     "lens": surfaces.through_a_lens,
     "bent": surfaces.curled,
@@ -70,7 +73,9 @@ def cases(materials: Materials, seed: int, index: int) -> list[Case]:
     """Of one picture: views of it and of another edition, from good guesses and from bad ones."""
     rng = np.random.default_rng([seed, index, *b"verdict"])
     change = list(CHANGES)[rng.choice(len(CHANGES), p=list(CHANGES.values()))]
-    first, second, detail_px = editions(rng, materials, change, int(rng.integers(260, 500)))
+    is_sheet = change != "colours" and rng.random() < SHEETS
+    size_px = int(rng.integers(*SHEET_PX) if is_sheet else rng.integers(260, 500))
+    first, second, detail_px = editions(rng, materials, change, size_px, is_sheet)
     target, refiner, made = _target(rng, first, detail_px), TextureRefiner(), []
     colours = (cv2.GaussianBlur(one[..., :3], (0, 0), detail_px / 30) for one in (first, second))
     changed = cv2.absdiff(*colours).max(axis=2) > 50
@@ -130,6 +135,8 @@ def _view(
     own_wh, own_px = size_wh(rgba), np.sqrt(rgba.size / 4)
     least_px = np.clip(13 * own_px / detail_px, 36, 500)
     size_px = least_px * (540 / least_px) ** rng.random()
+    if is_sheet := own_px > SHEET_PX[0] - 2:
+        size_px = own_px * rng.uniform(0.7, 1.1)
     # Spoilt at about the size at which it is seen, which is much quicker.
     small = resize(rgba, scaled_wh(own_wh, min(1, max(1.3 * size_px, 160) / own_px)))
     spared = None if changed is None else resize(np.uint8(255 * changed), size_wh(small)) > 0
@@ -154,7 +161,8 @@ def _view(
     if changed is None and rng.random() < 0.2:
         box_xy += np.array([[1], [-1]]) * rng.uniform(0, 0.4, (2, 2)) * np.ptp(box_xy, axis=0)
     wh = scaled_wh(tuple(np.ptp(box_xy, axis=0)), 1)
-    surface = str(rng.choice(list(SURFACES), p=list(SURFACES.values())))
+    chances = PAPER if is_sheet else SURFACES
+    surface = str(rng.choice(list(chances), p=list(chances.values())))
     # Print that moved on a crumpled page is beyond anyone.
     surface = "flat" if changed is not None and surface in ("creased", "relief") else surface
     if surface == "creased":
