@@ -7,9 +7,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from tasks.witness import witnessed
-
-MARK = "PLANEMARK_STARTED_BY"
+from tasks.witness import MARK, witnessed
 
 
 @contextmanager

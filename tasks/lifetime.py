@@ -40,8 +40,14 @@ def is_alive(process_identity: str) -> bool:
 
 def interrupt_on_terminate() -> None:
     """Make SIGTERM unwind the stack, and SIGINT too, which a background job inherits as ignored."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+
+    def unwind(*_: object) -> None:
+        # Several may send it, and a second would cut the clearing up short.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, unwind)
 
 
 def end_with_starters() -> None:

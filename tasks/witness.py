@@ -9,14 +9,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
+# The variable by which a command finds all that it has started.
+MARK = "PLANEMARK_STARTED_BY"
+
+
 @contextmanager
 def witnessed(clear_up: Callable[[str], None], argument: str) -> Iterator[None]:
-    """The witness has its own session, so a killed group spares it."""
+    """The witness has its own session and no mark, so it is spared when the rest is ended."""
     function = f"{clear_up.__module__}:{clear_up.__name__}"
     command = [sys.executable, "-P", "-m", "tasks.witness", str(os.getpid()), function, argument]
     nowhere = subprocess.DEVNULL
+    unmarked = {name: value for name, value in os.environ.items() if name != MARK}
     witness = subprocess.Popen(
-        command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
+        command, env=unmarked, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
     )
     try:
         yield

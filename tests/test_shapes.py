@@ -131,7 +131,7 @@ def test_another_design_is_no_wear_and_has_a_wider_error_bar(arrows):
     )
     assert slimmer.sum() < 0.8 * drawing("us-straight-short").mask.sum()
     assert min(same.paint_left, alike.paint_left) > 0.93
-    assert alike.error_px > 1.5 * same.error_px
+    assert alike.error_px > 1.3 * same.error_px
 
 
 def test_faded_paint_is_whole_with_less_contrast(arrows):

@@ -90,8 +90,8 @@ class VideoWriter:
         if self._stream is None:
             options = {"preset": "superfast", "crf": "20"}
             self._stream = self._container.add_stream("libx264", 30, options, time_base=TIME_BASE)
-            self._stream.width, self._stream.height = size_wh(even)
-            self._stream.codec_context.time_base = TIME_BASE
+            codec = self._stream.codec_context
+            (codec.width, codec.height), codec.time_base = size_wh(even), TIME_BASE
         frame = av.VideoFrame.from_ndarray(even, format="rgb24")
         self._last_tick = max(self._last_tick + 1, round(seconds / TIME_BASE))
         frame.pts, frame.time_base = self._last_tick, TIME_BASE

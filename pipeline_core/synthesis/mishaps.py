@@ -37,7 +37,7 @@ def filled_in(rng: np.random.Generator, rgb: Array) -> Array:
     """Handwriting, ticks and filled bubbles."""
     marked, wh = rgb.copy(), np.array(size_wh(rgb))
     pen = [(20, 20, 25), (25, 40, 140), (70, 70, 70), (170, 30, 30)][rng.integers(4)]
-    height = np.sqrt(wh.prod()) * rng.uniform(0.015, 0.06)
+    height = np.sqrt(wh.prod()) * rng.uniform(0.015, 0.08)
     is_bubbles, width = rng.random() < 0.25, max(1, round(height * rng.uniform(0.05, 0.15)))
     for _ in range(rng.integers(20, 150) if is_bubbles else rng.integers(1, 16)):
         start_xy = rng.random(2) * wh
@@ -60,7 +60,7 @@ def worn(rng: np.random.Generator, rgb: Array) -> Array:
     field = sum(
         blobs(rng, size_wh(rgb), size_px * share) for share in (0.2, rng.uniform(0.01, 0.06))
     )
-    ground = np.median(rgb[::4, ::4], axis=(0, 1)) if rng.random() < 0.6 else rng.integers(120, 256)
+    ground = np.median(rgb[::4, ::4], axis=(0, 1)) if rng.random() < 0.5 else rng.integers(120, 256)
     return _blended(rgb, np.full_like(rgb, ground), np.subtract(field, rng.uniform(1.2, 2.8)) * 4)
 
 

@@ -191,7 +191,7 @@ def _spoilt(
 ) -> tuple[Array, Array]:
     """With the mask of what covers it."""
     covered, is_same = np.zeros(rgb.shape[:2], np.uint8), spared is None
-    chances = {mishaps.reprinted: 0.15, mishaps.filled_in: 0.2, mishaps.worn: 0.12}
+    chances = {mishaps.reprinted: 0.15, mishaps.filled_in: 0.3, mishaps.worn: 0.22}
     for mishap, chance in (chances | {mishaps.glared: 0.2}).items():
         if rng.random() < chance * (1 if is_same else 0.3):
             rgb = mishap(rng, rgb)
