@@ -74,4 +74,4 @@ calibration:
   scenes: 144
 
 verdict:
-  pictures: 1300
+  pictures: 1400

@@ -59,9 +59,8 @@ def ransac_affine(a: Array, b: Array) -> Warp:
     mutual = correlation.argmax(axis=0)[nearest] == np.arange(len(nearest))
     rows = None
     if mutual.sum() >= 3:
-        rows, _ = cv2.estimateAffine2D(
-            cells_xy[mutual], cells_xy[nearest[mutual]], ransacReprojThreshold=RANSAC_TOLERANCE
-        )
+        from_xy, to_xy = cells_xy[mutual], cells_xy[nearest[mutual]]
+        rows, _ = cv2.estimateAffine2D(from_xy, to_xy, ransacReprojThreshold=RANSAC_TOLERANCE)
     return Projective(np.eye(3) if rows is None else from_affine(rows))
 
 

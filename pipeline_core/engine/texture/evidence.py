@@ -39,7 +39,7 @@ def whole_evidence(compared: Comparison) -> dict[str, Array]:
     """For each question only what bears on it, so that few cases are enough to fit an answer."""
     fit = compared.fit
     size_px = extent(project(fit.pose.photo_from_target, fit.part.corners_xy))
-    scales = edge_lengths(fit.pose.corners_xy) / (fit.pose.target.wh * 2)
+    log_scales: Array = np.log(edge_lengths(fit.pose.corners_xy) / (fit.pose.target.wh * 2))
     first = _of_step(fit.first)
     finest = first if fit.finest is fit.first else _of_step(fit.finest)
     bend, differences = _of_bend(fit), _of_differences(compared)
@@ -50,7 +50,7 @@ def whole_evidence(compared: Comparison) -> dict[str, Array]:
         np.log(size_px),
         fit.share_in_frame,
     ]
-    tilt = [np.log(scales.min() / scales.max()), np.abs(np.log(scales[:2] / scales[2:])).max()]
+    tilt = [-np.ptp(log_scales), abs(log_scales[:2] - log_scales[2:]).max()]
     pose = [*first, *finest, *bend, *differences[:3], *sizes, *tilt, fit.agreement]
     pose.append(fit.part.by_outlines)
     clarity = [finest.agreement, finest.correlation, finest.misfit]

@@ -125,7 +125,8 @@ def _context(compared: Comparison) -> list[ArrayLike]:
     step, bend = compared.fit.finest, compared.fit.pose.warp.bend
     tracks, size_px = step.tracks, np.sqrt(compared.own.size)
     centre_xy, side_px, density = map(np.array, zip(*compared.spots, strict=True))
-    apart = np.linalg.norm(tracks.patches.level_xy - centre_xy[:, None], axis=2) / side_px[:, None]
+    apart_xy: Array = tracks.patches.level_xy - centre_xy[:, None]
+    apart = np.linalg.norm(apart_xy, axis=2) / side_px[:, None]
     near = tracks.in_frame / (1 + apart**2) ** 1.5
     to_edge_px = np.minimum(centre_xy, compared.own.shape[::-1] - centre_xy).min(axis=1)
     return [

@@ -34,7 +34,8 @@ class Atlas:
         """(N, 3): of each sprite, the level that suits a target of that size."""
         levels = self._tiles[sprite]
         sizes = np.sqrt(levels[..., 1] * levels[..., 2]) / SPAN
-        return levels[np.arange(len(sprite)), np.abs(np.log(sizes / size_px[:, None])).argmin(1)]
+        log_ratios: Array = np.log(sizes / size_px[:, None])
+        return levels[np.arange(len(sprite)), abs(log_ratios).argmin(1)]
 
     def sample(self, tiles: Tensor, unit_xy: Tensor) -> Tensor:
         """RGBA from 0 to 1. Channels are the second axis, and `tiles` broadcasts to `unit_xy`."""
