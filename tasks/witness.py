@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-
 # The variable by which a command finds all that it has started.
 MARK = "PLANEMARK_STARTED_BY"
 

@@ -17,11 +17,9 @@ from pipeline_core.errors import PlanemarkError
 from pipeline_core.geometry.camera import CameraPose
 from pipeline_core.geometry.plane import (
     Array,
-    area,
     extent,
     project,
     resizing,
-    shared_area,
     shift,
     stretch,
 )
@@ -259,7 +257,16 @@ def _explains(better: Alignment, found: Alignment) -> bool:
     if is_same_object(found.pose, better.pose):
         return True
     is_echo = found.pose.target is better.pose.target and found.agreement < ECHO * better.agreement
-    return is_echo and shared_area(found.corners, better.corners) > PART_OF * area(found.corners)
+    return is_echo and _share_within(found, better.corners) > PART_OF
+
+
+def _share_within(found: Alignment, outline_xy: Array) -> float:
+    """Of the points that agree."""
+    measured, outline_xy = found.measurement, outline_xy.astype(np.float32)
+    photo_from_unit = found.pose.photo_from_target @ found.pose.target.target_from_unit
+    points_xy = project(photo_from_unit, measured.unit_xy)[measured.agrees].tolist()
+    inside = sum(cv2.pointPolygonTest(outline_xy, xy, False) > 0 for xy in points_xy)
+    return inside / max(1, len(points_xy))
 
 
 def _rank(found: Alignment) -> float:

@@ -46,7 +46,7 @@ def whole_evidence(compared: Comparison) -> dict[str, Array]:
     sizes = [
         np.log(fit.error_px / size_px + 1e-5),
         np.log(fit.last.error_in_view_px / size_px + 1e-5),
-        np.log(least_error_px(fit) / size_px),
+        np.log(fit.least_error_px / size_px),
         np.log(size_px),
         fit.share_in_frame,
     ]
@@ -69,13 +69,6 @@ def whole_evidence(compared: Comparison) -> dict[str, Array]:
         "reflowed": [*_of_tear(fit), finest.agreement, _paper_share(fit)],
     }
     return {question: np.array(terms, float) for question, terms in evidence.items()}
-
-
-def least_error_px(fit: TextureFit) -> float:
-    """What noise leaves open of its corners, and how far a bend takes them from the plane."""
-    bent_xy = fit.pose.warp.to_photo(fit.pose.target.corners_xy)
-    bent_px = np.hypot(*(bent_xy - fit.pose.corners_xy).T).mean()
-    return float(np.linalg.norm([fit.error_px, bent_px, 0.02]))
 
 
 def _of_step(step: Step) -> _Agreement:

@@ -10,7 +10,7 @@ from pipeline_core.engine.measurement import Measurement
 from pipeline_core.engine.reasons import Reason
 from pipeline_core.engine.texture.colour import colour_match
 from pipeline_core.engine.texture.comparison import CELL_PX, Comparison
-from pipeline_core.engine.texture.evidence import least_error_px, whole_evidence
+from pipeline_core.engine.texture.evidence import whole_evidence
 from pipeline_core.engine.texture.refine import HOPELESS, TextureFit
 from pipeline_core.engine.texture.strokes import spot_evidence
 from pipeline_core.geometry.fitting import sigmoid
@@ -43,7 +43,7 @@ def judge(fit: Measurement, photo: Pyramid, model: Model) -> Alignment | None:
     elif confidence < SURE:
         replaced = model.verdict["strokes"](evidence["strokes"])
         reason = _reason(max(doubts, key=doubts.__getitem__), compared, replaced)
-    error_px = least_error_px(fit) * np.exp(model.verdict["error"](evidence["error"]))
+    error_px = fit.least_error_px * np.exp(model.verdict["error"](evidence["error"]))
     error_px *= model.calibration.error_scales["photo"]
     score = fit.agreement + 0.3 * fit.colour_match
     # The steps hold pictures, which an answer need not carry.
@@ -81,6 +81,6 @@ def _reason(doubt: str, compared: Comparison, replaced: Array) -> Reason:
         return reasons.OTHER_COLOURS if doubt == "colours" else reasons.REFLOWED
     x, y, width, height = compared.panel
     level_xy = CELL_PX * np.array([x + width / 2, y + height / 2])
-    if doubt == "strokes":
+    if compared.spots and (doubt == "strokes" or not width):
         level_xy = compared.spots[replaced.argmax()].centre_xy
     return reasons.another_edition(fit.pose.target, compared.in_target(level_xy))

@@ -1,13 +1,14 @@
 """Measure a photo target's pose against the reference itself, from coarse to fine."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from pipeline_core.engine.measurement import Measurement
 from pipeline_core.engine.proposal import Pose, Proposal
 from pipeline_core.engine.texture.bends import BENT_FROM, shows_a_bend, with_bend
+from pipeline_core.engine.texture.lens import off_plane_px
 from pipeline_core.engine.texture.parts import Part
 from pipeline_core.engine.texture.patches import Patches
 from pipeline_core.engine.texture.steps import Step, exact_step, rough_step
@@ -36,6 +37,13 @@ class TextureFit(Measurement):
     first: Step
     finest: Step
     last: Step
+
+    @cached_property
+    def least_error_px(self) -> float:
+        """What noise leaves open of its corners, and how far they lie off the plane."""
+        bent_xy = self.pose.warp.to_photo(self.pose.target.corners_xy)
+        bent_px = np.hypot(*(bent_xy - self.pose.corners_xy).T).mean()
+        return float(np.linalg.norm([self.error_px, bent_px, off_plane_px(self.last), 0.02]))
 
 
 class TextureRefiner:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.texture.comparison import Comparison
-from pipeline_core.engine.texture.evidence import least_error_px, whole_evidence
+from pipeline_core.engine.texture.evidence import whole_evidence
 from pipeline_core.engine.texture.measurer import refined
 from pipeline_core.engine.texture.refine import HOPELESS, TextureRefiner
 from pipeline_core.engine.texture.strokes import TERMS, spot_evidence
@@ -245,11 +245,14 @@ def _case(compared: Comparison, view: _View, change: Change | None, changed: Arr
     if is_wrong:
         truth["right"] = 0
     elif is_right and change is None:
-        truth |= {"right": 1, "error": np.log(corner_px / least_error_px(fit))}
+        truth |= {"right": 1, "error": np.log(corner_px / fit.least_error_px)}
     if is_near and change is None:
         truth |= dict.fromkeys(CHANGES, 0)
     elif is_near and change and _shows(change, compared, changed):
         truth[change] = 1
+        # Other words all over a page are as plain as another panel, though no one spot may be.
+        if change == "strokes" and (resize(np.float32(changed), (8, 8)) > 0).mean() > 0.5:
+            truth["panel"] = 1
     kind = "wrong" if not is_near else f"other_{change}" if change else view.surface
     return Case(evidence, truth, kind)
 
