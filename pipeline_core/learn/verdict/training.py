@@ -18,7 +18,7 @@ from pipeline_core.store.verdict import Perceptron, VerdictModel
 from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.workers import map_on_workers
 
-HIDDEN, STEPS, MEMBERS = 16, 250, 3
+HIDDEN, STEPS, MEMBERS = 32, 600, 3
 DECAY, INPUT_NOISE = 1e-3, 0.2
 # What it costs to say yes wrongly, if a wrong no costs 1. Editions are far rarer in life than here.
 COSTS = {"there": 1, "right": 2, "strokes": 4, "panel": 4, "colours": 2, "reflowed": 2}
