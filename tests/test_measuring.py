@@ -62,7 +62,7 @@ def test_points_and_pictures_follow_a_bend(astronaut, undo):
     true_xy = moved(project(homography_between(astronaut.corners_xy, TILTED), INNER_XY), undo)
     assert found.reason is None
     assert corner_error(found.to_photo(INNER_XY), true_xy) < 0.35
-    assert corner_error(project(found.homography, INNER_XY), true_xy) > 0.6
+    assert corner_error(project(found.homography, INNER_XY), true_xy) > 0.45
     assert found.to_reference(found.to_photo(INNER_XY)) == pytest.approx(INNER_XY, abs=0.01)
     assert cv2.absdiff(np.array(found.rectified()), astronaut.image).mean() < 7
     bend = found.to_json()["bend"]

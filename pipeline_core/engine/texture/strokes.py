@@ -13,7 +13,7 @@ from pipeline_core.geometry.plane import Array
 from pipeline_core.media.images import resize
 
 SIDE, SURROUNDINGS = 26, 1.3
-TERMS = 34
+TERMS = 42
 # In the spot's pixels: how far a stroke may lie from its place and be the same one.
 NEAR, FAR = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
 RIM = np.pad(np.zeros((SIDE - 8,) * 2, bool), 4, constant_values=True).ravel()
@@ -117,7 +117,22 @@ def _inks(expected: Array, seen: Array) -> list[Array]:
         shifted,
         is_alike.mean(axis=1),
         is_alike[:, RIM].mean(axis=1),
+        *_gone_and_new(ours, theirs),
     ]
+
+
+def _gone_and_new(ours: Array, theirs: Array) -> list[Array]:
+    """On the reference's scale of ink, in place and with a pixel's grace. An edition has both."""
+    inks = [one.clip(0, 1).astype(np.float32).reshape(-1, SIDE) for one in (ours, theirs)]
+    terms = []
+    for first, second in (inks, [cv2.dilate(one, NEAR) for one in inks]):
+        gone, new = (
+            np.sqrt((excess - 0.15).clip(0).reshape(len(ours), -1).mean(axis=1))
+            for excess in (inks[0] - second, inks[1] - first)
+        )
+        both = np.minimum(gone, new)
+        terms += [gone, new, both, both / (gone + new + 0.02)]
+    return terms
 
 
 def _context(compared: Comparison) -> list[ArrayLike]:
