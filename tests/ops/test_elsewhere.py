@@ -112,7 +112,7 @@ def test_rays_shards_equal_the_local_ones(trained):
 
 
 SCALED_TO_ZERO = """
-import threading
+import threading, time
 from pipeline_core.store.params import load_params
 from pipeline_core.store.project import Project
 from pipeline_core.synthesis.workers import _private_ray, map_on_workers
@@ -124,8 +124,13 @@ with _private_ray(True):
     cluster = ray.cluster_utils.Cluster(True, head_node_args=head)
     real_put = ray.put
 
+    def grow():
+        time.sleep(1)
+        cluster.add_node(wait=False, num_cpus=1)
+        threading.Event().wait()  # The node ends with the thread that started it.
+
     def put_then_grow(work):
-        threading.Timer(1, lambda: cluster.add_node(wait=False, num_cpus=1)).start()
+        threading.Thread(target=grow, daemon=True).start()
         return real_put(work)
 
     ray.put, compute = put_then_grow, load_params(Project.here().params).compute
