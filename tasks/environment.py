@@ -1,5 +1,6 @@
 """What every process that trains, schedules or logs needs before it imports its libraries."""
 
+import atexit
 import gc
 import os
 from collections.abc import Iterator
@@ -44,3 +45,5 @@ def quick_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        # Or Triton, which torch imports, reports all its objects as leaked.
+        atexit.register(gc.unfreeze)

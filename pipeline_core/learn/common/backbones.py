@@ -7,6 +7,7 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import constants as hub
 from timm.models.vgg import VGG
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,6 +16,7 @@ from pipeline_core.errors import ParamsError, TrainingError
 
 # The stem is the layers down to this stride.
 STEM_STRIDE = 4
+DAY_SECONDS = 86_400
 
 
 class Backbone(nn.Module):
@@ -105,6 +107,8 @@ def _create(name: str) -> Any:
 
 def create_pretrained(name: str, folder: Path | None, **options: Any) -> Any:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    # A timeout that is meant as "never" overflows in the hub's HTTP client.
+    hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, DAY_SECONDS)
     file = folder / f"{name}.safetensors" if folder else None
     try:
         overlay = {"file": str(file)} if file else None
