@@ -112,7 +112,6 @@ def test_rays_shards_equal_the_local_ones(trained):
 
 
 SCALED_TO_ZERO = """
-import threading, time
 from pipeline_core.store.params import load_params
 from pipeline_core.store.project import Project
 from pipeline_core.synthesis.workers import _private_ray, map_on_workers
@@ -122,20 +121,15 @@ with _private_ray(True):
 
     head = {"num_cpus": 0, "include_dashboard": False}
     cluster = ray.cluster_utils.Cluster(True, head_node_args=head)
-    real_put = ray.put
 
-    def grow():
-        time.sleep(1)
+    def jobs():
+        yield from (-1, -2)
         cluster.add_node(wait=False, num_cpus=1)
-        threading.Event().wait()  # The node ends with the thread that started it.
+        yield -3
 
-    def put_then_grow(work):
-        threading.Thread(target=grow, daemon=True).start()
-        return real_put(work)
-
-    ray.put, compute = put_then_grow, load_params(Project.here().params).compute
+    compute = load_params(Project.here().params).compute
     there = compute.model_copy(update={"ray_address": cluster.address})
-    print(list(map_on_workers(abs, [-1, -2, -3], there)))
+    print(list(map_on_workers(abs, jobs(), there)))
 """
 
 
