@@ -19,6 +19,8 @@ LEAST_MATCHED = 0.35
 # The spline's cells a side grow in these steps, while each has so many patches.
 CELLS, PATCHES_IN_CELL = (2, 4, 8, 14), 3
 LEAST_PATCHES = 24
+# As a share of the size: a lens or a slight curl leaves points so near to the plane of the rest.
+NEAR_PLANE = 0.02
 
 
 def shows_a_bend(step: Step) -> bool:
@@ -63,5 +65,10 @@ def _on_best_plane(warp: Warp, target_xy: Array) -> Warp | None:
     assert warp.bend is not None
     if len(target_xy) < LEAST_PATCHES // 2:
         return None
-    plane, _ = cv2.findHomography(target_xy, warp.to_photo(target_xy), cv2.LMEDS)
+    photo_xy = warp.to_photo(target_xy)
+    plane, _ = cv2.findHomography(target_xy, photo_xy, cv2.LMEDS)
+    if plane is not None:
+        apart_px = np.hypot(*(project(plane, target_xy) - photo_xy).T)
+        is_near = apart_px <= max(NEAR_PLANE * np.ptp(photo_xy, axis=0).mean(), np.median(apart_px))
+        plane, _ = cv2.findHomography(target_xy[is_near], photo_xy[is_near])
     return None if plane is None else Warp.following(warp.to_photo, plane, warp.bend)
