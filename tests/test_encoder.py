@@ -69,6 +69,7 @@ def test_pretraining_runs_through_dvc_and_adopts_what_a_bare_host_trained(tmp_pa
         params["encoder"]["polish"]["steps"] = 2
         params["fitter"].update(designs=8, streets=4, steps=2, batch_size=2)
         params["judge"].update(frames=2)
+        params["verdict"].update(pictures=4)
         params["calibration"].update(targets=2, scenes=2)
 
     edit_yaml(folder / "params.yaml", shrink)
