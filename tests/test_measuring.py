@@ -140,3 +140,12 @@ def test_the_command_takes_a_camera_and_keeps_sixteen_bits(tmp_path, astronaut):
     assert (front.shape, front.dtype) == ((2000, 2000), np.uint16)
     assert np.median(front) == pytest.approx(30_000 + 3 * np.median(grey(astronaut.image)), abs=15)
     assert "no size_mm" in folder.planemark("align", "a.jpg", *options, "--dpi", 9, status=2).stderr
+
+
+def test_a_calibration_opens_as_windows_saves_it_and_an_empty_size_is_named(tmp_path):
+    text = "camera_matrix: [900, 0, 400, 0, 900, 300, 0, 0, 1]\nimage_height: 600\nimage_width: "
+    (path := tmp_path / "camera.yml").write_text(text + "800\n", encoding="utf-16")
+    assert read_camera(path).wh == (800, 600)
+    path.write_text(text + '""\n')
+    with pytest.raises(PlanemarkError, match="image_width"):
+        read_camera(path)

@@ -57,6 +57,7 @@ def test_dvc_names_the_upgrade_and_the_flow_makes_it_by_itself(old, params):
     # The sample's own backbone is a stand-in that no hub holds.
     old.set("backbone_folder", None)
     old.set("profiles.smoke.homonav.steps", 120)
+    old.set("retraining.scenes_per_target", 4)
     for section in ("keypoints_stage1", "pairs"):
         old.set(f"profiles.smoke.{section}.backbone", params.pairs.backbone)
     assert "Run `planemark upgrade`" in old.dvc("repro", status=255).stderr

@@ -8,6 +8,7 @@ import numpy as np
 from pipeline_core.errors import FormatError
 from pipeline_core.geometry.camera import Camera
 from pipeline_core.geometry.plane import Array
+from pipeline_core.media.typed_files import read_text
 
 # As OpenCV's samples and tutorials name them, in lower case and without underscores.
 MATRIX = ("cameramatrix", "k", "mtx", "intrinsics")
@@ -17,8 +18,8 @@ WAY_OUT = "Give a file that cv2.FileStorage wrote, with a 3x3 camera_matrix."
 
 
 def read_camera(path: Path) -> Camera:
+    text = read_text(path).lstrip()
     try:
-        text = path.read_text(encoding="utf-8-sig").lstrip()
         # ROS writes the same keys without OpenCV's header.
         text = text if text.startswith(("%", "<", "{")) else f"%YAML:1.0\n{text}"
         storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
@@ -28,8 +29,6 @@ def read_camera(path: Path) -> Camera:
             next((_numbers(nodes[name]) for name in names if name in nodes), np.zeros(0))
             for names in (MATRIX, DISTORTION, SIDES[:1], SIDES[1:])
         )
-    except OSError as error:
-        raise FormatError(f"{path} cannot be read: {error.strerror}. {WAY_OUT}") from error
     except (cv2.error, SystemError, ValueError) as error:
         raise FormatError(f"{path} is not a calibration file. {WAY_OUT}") from error
     if matrix.size != 9 or not np.isfinite(matrix).all() or min(matrix[0], matrix[4]) <= 0:
@@ -38,6 +37,8 @@ def read_camera(path: Path) -> Camera:
         raise FormatError(f"{path} is of OpenCV's fisheye model. Calibrate with its usual one.")
     if distortion.size not in (0, 4, 5, 8, 12, 14) or not np.isfinite(distortion).all():
         raise FormatError(f"{path} needs 4, 5, 8, 12 or 14 distortion coefficients, or none.")
+    if not np.isfinite([*width, *height]).all():
+        raise FormatError(f"{path} has an image_width or image_height that is not a number.")
     wh = (int(width[0]), int(height[0])) if width.any() and height.any() else None
     return Camera(matrix.reshape(3, 3), distortion if distortion.size else np.zeros(5), wh)
 
