@@ -71,6 +71,18 @@ def glared(rng: np.random.Generator, rgb: Array) -> Array:
     return _blended(rgb, np.full_like(rgb, 255), share.clip(max=rng.uniform(0.4, 1.5)))
 
 
+def behind_glass(rng: np.random.Generator, materials: Materials, rgb: Array) -> Array:
+    """The room's faint reflection, and the glints of its lamps."""
+    wh, size_px = size_wh(rgb), np.sqrt(rgb.size / 3)
+    room = cv2.resize(clutter(rng, materials.photos, scaled_wh(wh, 0.5), 0.2), wh)
+    light = cv2.convertScaleAbs(room, alpha=rng.uniform(0, 0.25))
+    for x, y in (rng.random((rng.integers(12), 2)) * wh).astype(int).tolist():
+        axes = (1 + size_px * rng.uniform(0.003, 0.025, 2)).astype(int).tolist()
+        cv2.ellipse(light, (x, y), axes, 0, 0, 360, (rng.uniform(20, 110),) * 3, -1)
+    light = cv2.GaussianBlur(light, (0, 0), 0.5 + size_px * rng.uniform(0, 0.008))
+    return cv2.add(cv2.convertScaleAbs(rgb, alpha=rng.uniform(0.5, 1)), light)
+
+
 def reprinted(rng: np.random.Generator, rgb: Array) -> Array:
     """By another maker, with bolder or lighter strokes that lie a little differently."""
     wh, size_px = size_wh(rgb), np.sqrt(rgb.size / 3)

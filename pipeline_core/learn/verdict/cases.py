@@ -47,7 +47,7 @@ LATTICE = np.mgrid[0:1:9j, 0:1:9j].reshape(2, -1).T
 RIGHT, WRONG = 0.012, 0.025
 # Of its detail.
 MOST_HIDDEN, HIDDEN_TOO_FAR = 0.5, 0.62
-GROUNDS, CHANCES = 48, 16
+GROUNDS, CHANCES, GLAZED = 48, 16, 0.25
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,16 @@ def cases(materials: Materials, seed: int, index: int) -> list[Case]:
     is_sheet = change != "colours" and rng.random() < SHEETS
     size_px = int(rng.integers(*SHEET_PX) if is_sheet else rng.integers(260, 500))
     first, second, detail_px = editions(rng, materials, change, size_px, is_sheet)
-    target, refiner, made = _target(rng, first, detail_px), TextureRefiner(), []
+    # Its reflections are then others in the reference and in each view.
+    glaze = partial(_glazed, rng, materials) if rng.random() < GLAZED else np.asarray
+    target, refiner, made = _target(rng, glaze(first), detail_px), TextureRefiner(), []
     colours = (cv2.GaussianBlur(one[..., :3], (0, 0), detail_px / 30) for one in (first, second))
     changed = cv2.absdiff(*colours).max(axis=2) > 50
     is_plain = change == "colours" and changed.mean() < 0.3
     for kind in VIEWS[: -2 if is_plain or not changed.any() else None]:
         is_edition = kind == "edition"
-        view = _view(rng, materials, *((second, changed, detail_px) if is_edition else (first,)))
+        shown = glaze(second if is_edition else first)
+        view = _view(rng, materials, shown, *((changed, detail_px) if is_edition else ()))
         guesses = list(_guesses(rng, target, view, int(not is_edition or rng.random() < 0.3)))
         if view.is_relit:
             guesses += [replace(one, by_outlines=True) for one in _guesses(rng, target, view, 2)]
@@ -92,6 +95,11 @@ def cases(materials: Materials, seed: int, index: int) -> list[Case]:
                 compared = Comparison.of(fit, view.photo)
                 made.append(_case(compared, view, change if is_edition else None, changed))
     return [*made, *_by_chance(rng, materials, target, refiner)]
+
+
+def _glazed(rng: np.random.Generator, materials: Materials, rgba: Array) -> Array:
+    rgb = np.ascontiguousarray(rgba[..., :3])
+    return np.dstack([mishaps.behind_glass(rng, materials, rgb), rgba[..., 3]])
 
 
 def _by_chance(
