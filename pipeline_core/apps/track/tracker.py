@@ -19,6 +19,8 @@ from pipeline_core.targets.target import of_kind
 # One frame in so many gets the search's first look, which finds large targets, and all its looks.
 LOOK_EVERY = {"held": (10, 30), "glimpsed": (2, 6), "lost": (1, 4), "surveying": (1, 1)}
 TRY_HARDER_EVERY = 60
+# Replaced strokes are sought in one frame in so many, and when the agreement falls by so much.
+INSPECT_EVERY, SUSPECT_FALL = 5, 0.02
 # A move of under this many error bars is mostly noise, and is followed only slowly.
 NOISE_BARS = 2.0
 NOISE_PX = (0.3, 0.8)
@@ -88,7 +90,9 @@ class Tracker:
     def _followed(self, photo: Pyramid, track: _Track) -> _Track | None:
         before, target = track.answer, track.answer.pose.target
         ahead = Warp.between(target.corners_xy, before.corners + track.velocity_xy)
-        starts = [Proposal(target, ahead, is_close=True), Proposal(target, before.pose.warp)]
+        known_from = before.agreement - SUSPECT_FALL if self._frames % INSPECT_EVERY else np.inf
+        close = Proposal(target, ahead, is_close=True, known_from=known_from)
+        starts = [close, Proposal(target, before.pose.warp)]
         answer = None
         for start in starts[1:] if before.reason else starts:
             if start.is_plausible:

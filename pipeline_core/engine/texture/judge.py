@@ -12,7 +12,7 @@ from pipeline_core.engine.texture.colour import colour_match
 from pipeline_core.engine.texture.comparison import CELL_PX, Comparison
 from pipeline_core.engine.texture.evidence import whole_evidence
 from pipeline_core.engine.texture.refine import HOPELESS, TextureFit
-from pipeline_core.engine.texture.strokes import spot_evidence
+from pipeline_core.engine.texture.strokes import NO_SPOTS, spot_evidence
 from pipeline_core.geometry.fitting import sigmoid
 from pipeline_core.geometry.plane import Array, area, box_corners, shared_area
 from pipeline_core.media.pyramid import Pyramid
@@ -34,7 +34,7 @@ def judge(fit: Measurement, photo: Pyramid, model: Model) -> Alignment | None:
     evidence = whole_evidence(compared)
     if all(model.verdict[question](evidence[question]) < 0 for question in ("there", "right")):
         return None
-    evidence["strokes"] = spot_evidence(compared)
+    evidence["strokes"] = NO_SPOTS if fit.is_known else spot_evidence(compared)
     doubts = doubts_of(evidence, model.verdict)
     confidence = confidence_of(doubts)
     reason = fit.doubt or (reasons.OUT_OF_VIEW if _is_sliver(fit, photo) else None)
@@ -81,6 +81,6 @@ def _reason(doubt: str, compared: Comparison, replaced: Array) -> Reason:
         return reasons.OTHER_COLOURS if doubt == "colours" else reasons.REFLOWED
     x, y, width, height = compared.panel
     level_xy = CELL_PX * np.array([x + width / 2, y + height / 2])
-    if compared.spots and (doubt == "strokes" or not width):
+    if len(replaced) and (doubt == "strokes" or not width):
         level_xy = compared.spots[replaced.argmax()].centre_xy
     return reasons.another_edition(fit.pose.target, compared.in_target(level_xy))

@@ -37,6 +37,7 @@ class TextureFit(Measurement):
     first: Step
     finest: Step
     last: Step
+    is_known: bool
 
     @cached_property
     def least_error_px(self) -> float:
@@ -83,6 +84,7 @@ class TextureRefiner:
             first=first,
             finest=[step for step in steps if step.agreement >= POOR * best.agreement][-1],
             last=last,
+            is_known=best.agreement >= guess.known_from,
         )
 
     def _first_step(self, photo: Pyramid, part: Part, guess: Proposal) -> Step | None:

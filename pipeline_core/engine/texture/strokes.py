@@ -14,6 +14,7 @@ from pipeline_core.media.images import resize
 
 SIDE, SURROUNDINGS = 26, 1.3
 TERMS = 42
+NO_SPOTS = np.zeros((0, TERMS))
 # In the spot's pixels: how far a stroke may lie from its place and be the same one.
 NEAR, FAR = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
 RIM = np.pad(np.zeros((SIDE - 8,) * 2, bool), 4, constant_values=True).ravel()
@@ -22,7 +23,7 @@ RIM = np.pad(np.zeros((SIDE - 8,) * 2, bool), 4, constant_values=True).ravel()
 def spot_evidence(compared: Comparison) -> Array:
     """(spots, TERMS)"""
     if not compared.spots:
-        return np.zeros((0, TERMS))
+        return NO_SPOTS
     cuts = zip(*(_cut(compared, spot) for spot in compared.spots), strict=True)
     own, seen = (np.array(pixels, np.float32) for pixels in cuts)
     expected = _recoloured(compared, own[..., :3])

@@ -13,7 +13,7 @@ from pipeline_core.engine.texture.comparison import Comparison
 from pipeline_core.engine.texture.evidence import whole_evidence
 from pipeline_core.engine.texture.measurer import refined
 from pipeline_core.engine.texture.refine import HOPELESS, TextureRefiner
-from pipeline_core.engine.texture.strokes import TERMS, spot_evidence
+from pipeline_core.engine.texture.strokes import NO_SPOTS, spot_evidence
 from pipeline_core.geometry.plane import Array, extent, project, resizing, shift
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import grey, over, resize, scaled_wh, size_wh
@@ -114,7 +114,7 @@ def _by_chance(
         guess = Proposal(target, warp, by_outlines=rng.random() < 0.2)
         fit = refined(refiner, photo, guess) if guess.is_plausible else None
         if fit and fit.agreement >= HOPELESS:
-            evidence = whole_evidence(Comparison.of(fit, photo)) | {"strokes": np.zeros((0, TERMS))}
+            evidence = whole_evidence(Comparison.of(fit, photo)) | {"strokes": NO_SPOTS}
             yield Case(evidence, {"there": 0, "right": 0}, "wrong")
 
 
@@ -249,7 +249,7 @@ def _case(compared: Comparison, view: _View, change: Change | None, changed: Arr
     evidence, truth = whole_evidence(compared), {}
     if is_near or is_wrong:
         truth["there"] = float(is_near)
-    evidence["strokes"] = spot_evidence(compared) if is_near else np.zeros((0, TERMS))
+    evidence["strokes"] = spot_evidence(compared) if is_near else NO_SPOTS
     if is_wrong:
         truth["right"] = 0
     elif is_right and change is None:
