@@ -22,7 +22,8 @@ HIDDEN, STEPS, MEMBERS = 32, 600, 3
 DECAY, INPUT_NOISE = 1e-3, 0.2
 # What it costs to say yes wrongly, if a wrong no costs 1. Editions are far rarer in life than here.
 COSTS = {"there": 1, "right": 2, "strokes": 4, "panel": 4, "colours": 2, "reflowed": 2}
-COVERAGE = 0.91
+# Over all kinds of surface, so that it holds nearly nine times in ten for each.
+COVERAGE = 0.94
 HELD_OUT = 10
 
 
