@@ -153,6 +153,9 @@ def _other_panel(rng: np.random.Generator, materials: Materials, base: Array) ->
     x, y = ((wh - (width, height)) * rng.uniform(0.15, 0.85, 2)).astype(int).tolist()
     pair, frame = [base, base.copy()], (*SIGN_COLOURS[rng.integers(6)].tolist(), 255)
     frame_px = int(rng.integers(0, 12))
+    if rng.random() < 0.4:  # A series, whose issues share only a banner.
+        x, width, height, frame_px = 0, int(wh[0]), int(wh[1] * rng.uniform(0.5, 0.7)), 0
+        y = int(wh[1] - height) * int(rng.random() < 0.75)
     for rgba in pair:
         cv2.rectangle(rgba, (x, y), (x + width - 1, y + height - 1), frame, frame_px + 1)
         rgba[y : y + height, x : x + width, 3] = 255
