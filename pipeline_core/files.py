@@ -116,6 +116,17 @@ def write_json(path: Path, content: Any) -> None:
         partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
+def read_text(path: Path) -> str:
+    """UTF-8, or UTF-16 as Windows saves it. Other encodings cannot be told apart."""
+    try:
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise FormatError(f"{path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{path} is not in UTF-8. Save it again with that encoding.") from error
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())

@@ -9,8 +9,8 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from pipeline_core.errors import FormatError
+from pipeline_core.files import read_text
 from pipeline_core.geometry.plane import Array
-from pipeline_core.media.typed_files import read_text
 
 KEYPOINT_COLUMN = re.compile(r"[xy][ab](\d+)")
 AXES = ("xa", "ya", "xb", "yb")

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from pipeline_core.errors import FormatError
+from pipeline_core.files import read_text
 from pipeline_core.geometry.camera import Camera
 from pipeline_core.geometry.plane import Array
-from pipeline_core.media.typed_files import read_text
 
 # As OpenCV's samples and tutorials name them, in lower case and without underscores.
 MATRIX = ("cameramatrix", "k", "mtx", "intrinsics")

@@ -1,7 +1,6 @@
 """Files that people type: read into strict models, with errors that name the key."""
 
 import difflib
-import json
 from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import getitem, setitem
@@ -20,17 +19,6 @@ Key = tuple[str | int, ...]
 
 class Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 as Windows saves it. Other encodings cannot be told apart."""
-    try:
-        content = path.read_bytes()
-        return content.decode(json.detect_encoding(content))
-    except OSError as error:
-        raise FormatError(f"{path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise FormatError(f"{path} is not in UTF-8. Save it again with that encoding.") from error
 
 
 def read_yaml(path: Path) -> Any:
