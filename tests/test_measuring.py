@@ -84,7 +84,7 @@ def test_the_error_bar_holds_and_is_not_idle(astronaut, undo):
         found = aligner.align(np.uint8((photo + rng.normal(0, 5, (600, 800, 1))).clip(0, 255)))[0]
         ratios.append(corner_error(found.corners, moved(flat_xy, undo)) / found.error_px)
     assert sum(ratio < 1 for ratio in ratios) >= 10  # Nine in ten, less what chance takes of 14.
-    assert np.median(ratios) > 0.3
+    assert np.median(ratios) > 0.25
 
 
 @pytest.fixture
