@@ -17,6 +17,14 @@ class NoTargetError(TargetError):
     """There is nothing to look for."""
 
 
+class UnknownTargetError(TargetError):
+    """No target has that name."""
+
+
+class TargetChangedError(TargetError):
+    """A project's target was changed or deleted while it was in use."""
+
+
 class ParamsError(PlanemarkError):
     """params.yaml cannot be used."""
 
@@ -31,3 +39,9 @@ class TrainingError(PlanemarkError):
 
 class ProjectError(PlanemarkError):
     """The folder or the installation is not ready for the command."""
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """OpenCV and ONNX Runtime say so only in words."""
+    words = ("Insufficient memory", "Failed to allocate", "bad_alloc", "bad allocation")
+    return isinstance(error, MemoryError) or any(word in str(error) for word in words)

@@ -13,7 +13,7 @@ from typing import Any
 
 from pipeline_core.errors import FormatError, ProjectError
 
-RESULTS_MARK = ".planemark-results"
+RESULTS_MARK, RESULTS_LOCK = ".planemark-results", ".planemark-lock"
 
 
 @contextmanager
@@ -63,22 +63,35 @@ def _exchange(first: Path, second: Path) -> None:
 
 @contextmanager
 def claimed_folder(folder: Path, names: Iterable[str]) -> Iterator[None]:
-    """For writing `names` in a user's folder, unless they are there and are not ours.
+    """For writing `names` in a user's folder, unless they are there and are not ours, or another
+    command is writing there. If the block fails before it has written any, no trace is left."""
+    from filelock import FileLock, Timeout
 
-    If the block fails before it has written any, no trace is left.
-    """
     mark, wanted, is_new = folder / RESULTS_MARK, set(names), not folder.exists()
-    ours = set(mark.read_text("utf-8").splitlines()) if mark.exists() else set()
-    for name in sorted(wanted - ours):
-        if (folder / name).exists():
-            raise ProjectError(f"{folder / name} is not Planemark's. Give another --out folder.")
-    with whole_file(mark) as partial:
-        partial.write_text("\n".join(sorted(ours | wanted)), "utf-8")
     try:
-        yield
+        # The workers of a command that was just killed hold it for a moment longer.
+        held = FileLock(folder / RESULTS_LOCK, timeout=1).acquire()
+    except Timeout as error:
+        raise ProjectError(
+            f"Another command is writing to {folder}. Wait for it, or give another --out folder."
+        ) from error
+    ours = set(mark.read_text("utf-8").splitlines()) if mark.exists() else set()
+    try:
+        with held:
+            for name in sorted(wanted - ours):
+                if (folder / name).exists():
+                    raise ProjectError(
+                        f"{folder / name} is not Planemark's. Give another --out folder."
+                    )
+            write_bytes(mark, "\n".join(sorted(ours | wanted)).encode())
+            try:
+                yield
+            finally:
+                if not ours and not any((folder / name).exists() for name in wanted):
+                    mark.unlink()
     finally:
-        if not ours and not any((folder / name).exists() for name in wanted):
-            mark.unlink()
+        if not mark.exists():
+            (folder / RESULTS_LOCK).unlink(missing_ok=True)
             if is_new:
                 folder.rmdir()
 
@@ -117,9 +130,9 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 as Windows saves it. Other encodings cannot be told apart."""
+    """UTF-8, or UTF-16 as Windows saves it. Other encodings cannot be told apart. - is stdin."""
     try:
-        content = path.read_bytes()
+        content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
         return content.decode(json.detect_encoding(content))
     except OSError as error:
         raise FormatError(f"{path}: {error.strerror}. Check the path.") from error

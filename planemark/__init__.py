@@ -1,15 +1,12 @@
 """From one picture of a flat thing, find and align it in any photo."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
 if TYPE_CHECKING:
+    from pipeline_core.apps.aligner import Aligner
     from pipeline_core.apps.compare.comparison import Comparison
     from pipeline_core.apps.track.tracker import Tracker
-    from pipeline_core.engine.aligner import Aligner
     from pipeline_core.engine.alignment import Alignment
     from pipeline_core.engine.match.matcher import Matcher
     from pipeline_core.engine.match.result import Match
@@ -29,7 +26,7 @@ __all__ = [
     "match",
 ]
 _HOMES = {
-    "Aligner": "pipeline_core.engine.aligner",
+    "Aligner": "pipeline_core.apps.aligner",
     "Alignment": "pipeline_core.engine.alignment",
     "Comparison": "pipeline_core.apps.compare.comparison",
     "Match": "pipeline_core.engine.match.result",

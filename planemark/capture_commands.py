@@ -21,12 +21,17 @@ if TYPE_CHECKING:
 
 
 def track(
-    video: Annotated[Path, Argument(help="A video file, or a camera's number.")],
+    video: Annotated[
+        str, Argument(help="A video file, an RTSP or HTTP address, or a camera's number.")
+    ],
     model: Model = None,
     reference: Reference = None,
     box: Box = None,
     as_json: Json = False,
     out: Annotated[Path | None, Option(help="Write the lines and two videos here.")] = None,
+    reconnect: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="How long to wait for a lost stream.")
+    ] = 60,
     threads: Threads = None,
 ) -> None:
     """Follow the targets through a video."""
@@ -36,8 +41,9 @@ def track(
     from planemark.models import open_aligner
 
     tracker = Tracker(open_aligner(model, reference, box, threads))
+    listing = Listing(sys.stdout, "json" if as_json else "text")
     try:
-        track_source(tracker, video, Listing(sys.stdout, "json" if as_json else "text"), out)
+        track_source(tracker, video, listing, out, reconnect)
     except ImageError as error:
         say(f"planemark: {error}")
         raise Exit(1) from error

@@ -6,7 +6,13 @@ import typer
 
 from pipeline_core.console import say
 from pipeline_core.errors import PlanemarkError, TrainingError
-from planemark import capture_commands, pair_commands, photo_commands, project_commands
+from planemark import (
+    capture_commands,
+    pair_commands,
+    photo_commands,
+    project_commands,
+    service_commands,
+)
 
 app = typer.Typer(
     help="From one picture of a flat thing, find and align it in any photo.",
@@ -27,6 +33,7 @@ for command in (
     capture_commands.compare,
     capture_commands.harvest,
     pair_commands.match,
+    service_commands.serve,
     project_commands.table,
     project_commands.schedule,
     project_commands.promote,
@@ -37,6 +44,13 @@ for command in (
     app.command("import" if command is capture_commands.import_photos else None)(command)
 app.command(hidden=True)(project_commands.stage)
 app.command(hidden=True)(project_commands.hash_code)
+
+
+@app.callback()
+def _before_any_command() -> None:
+    from pipeline_core.media.limits import lift_pillows_limit
+
+    lift_pillows_limit()
 
 
 def main() -> None:

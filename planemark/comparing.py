@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline_core.apps.compare.comparison import Comparison, Floor
-from pipeline_core.apps.compare.first_photo import target_in
+from pipeline_core.apps.compare.first_photo import compare_to_first
 from pipeline_core.apps.compare.page import write_comparisons
 from pipeline_core.apps.compare.visits import compare_photos, opened
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.errors import ProjectError, TargetError
 from pipeline_core.media.images import PictureSource
 from pipeline_core.media.typed_files import validate
-from pipeline_core.store.captures import name_key
 from pipeline_core.store.project import Project
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.sources import Notes
+from pipeline_core.targets.target import name_key
 from planemark.models import open_aligner
 
 Numbers = str | Sequence[float] | None
@@ -60,6 +60,7 @@ def compare(
     least_mm: float | None = None,
     least_px: float | None = None,
     out: str | Path | None = None,
+    bgr: bool = False,
 ) -> Comparison:
     """What changed between two photos, as `planemark compare` finds it.
 
@@ -68,7 +69,7 @@ def compare(
     subject = Subject(
         str(model) if model else None, Path(reference) if reference else None, box, size_mm
     )
-    found = list(compare_pair(before, after, subject, Floor(least_mm, least_px)))
+    found = list(compare_pair(before, after, subject, Floor(least_mm, least_px), bgr))
     chosen = [one for one in found if target is None or name_key(one.target) == name_key(target)]
     if len(chosen) != 1:
         names = ", ".join(one.target for one in found)
@@ -79,13 +80,11 @@ def compare(
 
 
 def compare_pair(
-    before: PictureSource, after: PictureSource, subject: Subject, floor: Floor
+    before: PictureSource, after: PictureSource, subject: Subject, floor: Floor, bgr: bool = False
 ) -> Iterator[Comparison]:
     """The earlier photo is the reference, unless a model, a reference or a project gives one."""
-    photos = opened(before, after)
+    photos = opened(before, after, bgr)
     if subject.model or subject.reference or (Project.find() and not subject.is_described):
         return compare_photos(subject.aligner(), photos, floor)
-    visit, photo = photos[0]
-    target = target_in(photo, subject.source(Path(visit.name)), isinstance(before, str | Path))
-    aligner = Aligner([target], threads=subject.threads)
-    return compare_photos(aligner, photos, floor, is_first_the_reference=True)
+    first = subject.source(Path(photos[0][0].name))
+    return compare_to_first(photos, first, floor, subject.threads)

@@ -1,17 +1,17 @@
 """Which model a command uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline_core.apps.aligner import Aligner as Handle
 from pipeline_core.apps.opening import joined, open_project, say_if_passed_over
 from pipeline_core.engine.aligner import Aligner
 from pipeline_core.errors import ProjectError
-from pipeline_core.media.typed_files import validate
 from pipeline_core.store.bundle import read_bundle
 from pipeline_core.store.project import Project
 from pipeline_core.targets.render import render_targets
-from pipeline_core.targets.sources import Notes
 from pipeline_core.targets.target import Target
 
 if TYPE_CHECKING:
@@ -30,8 +30,7 @@ def open_aligner(
     if (box or size_mm) and not reference:
         raise ProjectError(f"{'--box' if box else '--size-mm'} goes with --reference.")
     if reference:
-        notes = validate(Notes, {"box": box, "size_mm": size_mm}, reference)
-        return Aligner.from_reference(reference, notes.box, threads, notes.size_mm)
+        return Handle.from_reference(reference, box, threads, size_mm).finder
     if model:
         return _named(model, [], threads)
     project = Project.here(" Or give --model DIR or --reference FILE.")
@@ -49,8 +48,19 @@ def aligner_for_set(labelled: LabelledSet, model: str | None, threads: int | Non
 
 
 def _named(model: str, more: Sequence[Target], threads: int | None) -> Aligner:
+    with model_at(model) as folder:
+        if Project(folder).exists:
+            return open_project(Project(folder), threads, more)
+        bundle = read_bundle(folder)
+        return Aligner(joined(bundle.targets, more), bundle.model, threads, bundle.cache)
+
+
+@contextmanager
+def model_at(model: str) -> Iterator[Path]:
+    """A folder, or a version in the registry, which is fetched for the length of the block."""
     if Path(model).exists() or not (model.isdecimal() or model.startswith("@")):
-        return _of_bundle(Path(model), more, threads)
+        yield Path(model)
+        return
     from tasks.environment import prepare_for_training
 
     prepare_for_training()
@@ -61,9 +71,4 @@ def _named(model: str, more: Sequence[Target], threads: int | None) -> Aligner:
     project = Project.here()
     registry = Registry(History(project, load_params(project.params).name))
     with registry.downloaded(registry.get(model)) as folder:
-        return _of_bundle(folder, more, threads)
-
-
-def _of_bundle(folder: Path, more: Sequence[Target], threads: int | None) -> Aligner:
-    bundle = read_bundle(folder)
-    return Aligner(joined(bundle.targets, more), bundle.model, threads, bundle.cache)
+        yield folder

@@ -19,7 +19,12 @@ MOST_CLOCK_OFFSET = 100 * 365 * 24 * 3600
 
 
 def align(
-    paths: Annotated[list[Path], Argument(help="Photos, folders of them, or videos.")],
+    paths: Annotated[
+        list[Path] | None, Argument(help="Photos, videos, or folders of them.")
+    ] = None,
+    from_file: Annotated[
+        Path | None, Option(metavar="LIST", help="More of them, one on each line. - is stdin.")
+    ] = None,
     model: Model = None,
     reference: Reference = None,
     box: Box = None,
@@ -29,7 +34,10 @@ def align(
     ] = None,
     as_json: Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
-    out: Annotated[Path | None, Option(help="Write pictures, a CSV and a page here.")] = None,
+    out: Annotated[
+        Path | None, Option(help="Write pictures, tables and a page here, or go on with them.")
+    ] = None,
+    no_pictures: Annotated[bool, Option("--no-pictures", help="Leave them out of --out.")] = False,
     scale: Annotated[
         float | None, Option(help="Rectify at this multiple of the reference's size.")
     ] = None,
@@ -43,9 +51,14 @@ def align(
     clock_offset: Annotated[
         float, Option(metavar="SECONDS", help="Add this to the camera's clock.")
     ] = 0,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Work on this Ray cluster, or on `local`.")
+    ] = None,
     threads: Threads = None,
 ) -> None:
     """Find and align the targets in photos."""
+    if not paths and not from_file:
+        raise BadParameter("Give photos, or --from-file.")
     if as_json and as_csv:
         raise BadParameter("Give --json or --csv, not both.")
     if (gpx or clock_offset) and not out:
@@ -55,26 +68,31 @@ def align(
         raise BadParameter("Give --scale or --dpi, not both, and --out too.")
     if not abs(clock_offset) < MOST_CLOCK_OFFSET:
         raise BadParameter("--clock-offset is in seconds, and less than a century.")
-    from pipeline_core.apps.batch.batch import align_files, photos_in
+    from pipeline_core.apps.batch.batch import Crew, Work, align_files
     from pipeline_core.apps.batch.gallery import RectifiedSize
+    from pipeline_core.apps.batch.inputs import files_in, has_one_picture, listed_in
     from pipeline_core.apps.listing import Listing
     from pipeline_core.apps.survey.places import Trip
+    from pipeline_core.engine.runtime import IS_ON_GPU
     from pipeline_core.media.camera_files import read_camera
     from pipeline_core.media.gps import GpsTrack
     from planemark.models import open_aligner
 
-    photos = photos_in(paths, out)
+    files = files_in([*(paths or []), *(listed_in(from_file) if from_file else [])], out)
+    # A process for each core beats threads, but not for one photo, and CUDA survives no fork.
+    is_alone = IS_ON_GPU or (len(files) == 1 and has_one_picture(files[0]))
+    crew = None if is_alone and not ray else Crew(threads, ray)
     trip = Trip(GpsTrack.read(gpx) if gpx else None, clock_offset)
     calibration = read_camera(camera) if camera else None
-    aligner = open_aligner(model, reference, box, threads, size_mm)
+    aligner = open_aligner(model, reference, box, 1 if crew else threads, size_mm)
     if camera and not any(target.size_mm for target in aligner.targets):
         raise BadParameter("--camera needs a target with a size. Give one with --size-mm.")
     # Before any photo is read.
     for target in aligner.targets if is_sized else []:
         target.size_at(1 if scale is None else scale, dpi)
-    size = RectifiedSize(scale, dpi)
+    size = RectifiedSize(scale, dpi) if out and not no_pictures else None
     listing = Listing(sys.stdout, "json" if as_json else "csv" if as_csv else "text")
-    if not align_files(aligner, photos, listing, out, threads != 1, trip, most, size, calibration):
+    if not align_files(Work(aligner, most, calibration, size), files, crew, listing, out, trip):
         raise Exit(1)
 
 

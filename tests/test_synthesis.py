@@ -24,8 +24,8 @@ from pipeline_core.store.harvests import Harvested
 from pipeline_core.store.shards import Row, read_rows
 from pipeline_core.synthesis.sets import Synthesizer
 from pipeline_core.synthesis.stock import Sprite
-from pipeline_core.synthesis.workers import map_on_workers
 from pipeline_core.targets.template import Template
+from pipeline_core.workers import map_on_workers
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,7 @@ from pipeline_core.engine.reasons import why_absent
 from pipeline_core.errors import ImageError
 from pipeline_core.files import RESULTS_MARK
 from pipeline_core.geometry.plane import extent
-from pipeline_core.media.exif import taken
-from pipeline_core.media.images import find_pictures
+from pipeline_core.media.images import find_pictures, taken
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.captures import ORIGINAL, Capture, capture_with, store_capture
 from pipeline_core.store.project import Project

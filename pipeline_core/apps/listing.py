@@ -1,33 +1,41 @@
-"""Results as lines of JSON, CSV or plain text."""
+"""Results as lines of JSON, CSV, Parquet or plain text."""
 
 import csv
 import json
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
 import numpy as np
 
+from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
-from pipeline_core.engine.reasons import Reason
+from pipeline_core.engine.reasons import Reason, why_absent
 from pipeline_core.files import whole_file
 from pipeline_core.geometry.plane import project
 from pipeline_core.media.geotiff import Window
+from pipeline_core.media.pyramid import Pyramid
 
 CORNER_COLUMNS = [f"{corner}_{axis}" for corner in ("tl", "tr", "br", "bl") for axis in "xy"]
 MATRIX_COLUMNS = [f"h{row}{column}" for row in "123" for column in "123"]
 COLUMNS = ["photo", "verdict", "target", "error_px", "ms", "reason", "paint_left", "frame"]
 COLUMNS += CORNER_COLUMNS + MATRIX_COLUMNS + ["confidence", "reason_code", "distance_mm"]
+PARQUET_COLUMNS = [*COLUMNS, "contrast", "seconds", "latitude", "longitude"]
+TEXT_COLUMNS = ("photo", "verdict", "target", "reason", "reason_code")
+ROWS_IN_A_GROUP = 5000
 
 Line = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class PhotoResult:
-    path: Path
+    # Or a stream's address.
+    path: Path | str
     alignments: list[Alignment]
     ms: float = 0.0
     # Why there is no alignment, and whether that is the file's fault.
@@ -37,6 +45,9 @@ class PhotoResult:
     seconds: float = 0.0
     # Of an orthophoto. The alignments are in the window's pixels, and the lines in the file's.
     window: Window | None = None
+
+    def failed(self, reason: str) -> "PhotoResult":
+        return replace(self, alignments=[], reason=reason, is_error=True)
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -65,6 +76,16 @@ class PhotoResult:
         return str(self.path) + ("" if self.frame is None else f", frame {self.frame}")
 
 
+def searched(aligner: Aligner, photo: Pyramid, blank: PhotoResult, most: int | None) -> PhotoResult:
+    started, late_before = time.perf_counter(), photo.late_seconds
+    found = aligner.search(photo, most)
+    if window := blank.window:
+        found = [one for one in found if window.holds(one.corners.mean(axis=0))]
+    reason = None if found else why_absent(photo)
+    ms = 1e3 * (time.perf_counter() - started - photo.late_seconds + late_before)
+    return replace(blank, alignments=found, ms=ms, reason=reason)
+
+
 def _in_the_file(line: Line, window: Window) -> Line:
     def moved(points_xy: Any) -> Any:
         return project(window.file_from_window, points_xy).round(3).tolist()
@@ -86,14 +107,14 @@ class Listing:
         if form == "csv":
             self._table.writerow(COLUMNS)
 
-    def add(self, result: PhotoResult) -> None:
-        for line in result.lines:
+    def add(self, title: str, lines: Sequence[Line]) -> None:
+        for line in lines:
             if self._form == "csv":
                 self._table.writerow(result_row(line))
             elif self._form == "json":
                 print(json.dumps(line), file=self._stream)
             else:
-                print(printable(f"{result.title}: {caption(line)}"), file=self._stream)
+                print(printable(f"{title}: {caption(line)}"), file=self._stream)
         self._stream.flush()
 
 
@@ -111,12 +132,36 @@ def caption(line: Line) -> str:
     return line["verdict"] + found + (f" ({line['reason']})" if "reason" in line else "")
 
 
+def write_parquet(lines: Iterable[Line], path: Path) -> None:
+    import pyarrow as arrow
+    from pyarrow.parquet import ParquetWriter
+
+    types = dict.fromkeys(TEXT_COLUMNS, arrow.string()) | {"frame": arrow.int64()}
+    schema = arrow.schema([(name, types.get(name, arrow.float64())) for name in PARQUET_COLUMNS])
+
+    def row(line: Line) -> Line:
+        texts = {key: line[key] for key in TEXT_COLUMNS if line.get(key)}
+        return _flat(line) | {key: printable(text) for key, text in texts.items()}
+
+    with (
+        whole_file(path) as partial,
+        partial.open("wb") as stream,
+        ParquetWriter(stream, schema) as table,
+    ):
+        for rows in batched(map(row, lines), ROWS_IN_A_GROUP):
+            table.write_table(arrow.Table.from_pylist(list(rows), schema))
+
+
 def result_row(line: Line) -> list[Any]:
+    return table_row(_flat(line), COLUMNS)
+
+
+def _flat(line: Line) -> Line:
     numbers = [
         value for key in ("corners", "homography") for row in line[key] or [] for value in row
     ]
     spread = dict(zip(CORNER_COLUMNS + MATRIX_COLUMNS, numbers, strict=False))
-    return table_row(line | line.get("camera", {}) | spread, COLUMNS)
+    return line | line.get("camera", {}) | spread
 
 
 def table_row(line: Line, columns: Sequence[str]) -> list[Any]:

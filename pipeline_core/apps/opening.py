@@ -2,30 +2,48 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline_core.console import say
 from pipeline_core.engine.aligner import Aligner
-from pipeline_core.files import fingerprint, read_json
+from pipeline_core.files import files_under, fingerprint, read_json
 from pipeline_core.store.bundle import ANCHORS
 from pipeline_core.store.cache import Cache
 from pipeline_core.store.manifest import MANIFEST
-from pipeline_core.store.model import read_model
+from pipeline_core.store.model import Model, read_model, shipped_model
 from pipeline_core.store.project import Project
-from pipeline_core.store.rendered import current_targets
+from pipeline_core.store.rendered import current_targets, stamp_of
 from pipeline_core.targets.target import Target
+
+
+class Contents(NamedTuple):
+    targets: list[Target]
+    model: Model
+    cache: Cache
 
 
 def open_project(
     project: Project, threads: int | None = None, more: Sequence[Target] = ()
 ) -> Aligner:
     """`more` targets replace the project's of the same names."""
-    folder = model_folder(project)
-    cache = Cache(project.scratch / "anchors", [folder / ANCHORS] if folder else [])
-    targets = joined(current_targets(project), more)
-    aligner = Aligner(targets, read_model(folder) if folder else None, threads, cache)
+    targets, model, cache = project_contents(project)
+    aligner = Aligner(joined(targets, more), model, threads, cache)
     if not more:
         cache.keep_only(aligner.catalogue.cache_keys)
     return aligner
+
+
+def project_contents(project: Project) -> Contents:
+    folder = model_folder(project)
+    cache = Cache(project.scratch / "anchors", [folder / ANCHORS] if folder else [])
+    model = read_model(folder) if folder else shipped_model()
+    return Contents(current_targets(project), model, cache)
+
+
+def project_stamp(project: Project) -> str:
+    """Changes whenever its contents may have."""
+    judged = project.champion / MANIFEST, project.bundle / MANIFEST, project.gate_report
+    return stamp_of([project.params, *judged, *files_under(project.targets)])
 
 
 def joined(targets: Sequence[Target], more: Sequence[Target]) -> list[Target]:

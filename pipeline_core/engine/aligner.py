@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import chain
-from math import inf
 from pathlib import Path
+from typing import Any
 
 import cv2
 from threadpoolctl import threadpool_limits
@@ -34,15 +34,14 @@ from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.bundle import read_bundle
 from pipeline_core.store.cache import Cache
 from pipeline_core.store.model import Model, shipped_model
-from pipeline_core.targets.render import Source, render_target
-from pipeline_core.targets.target import Kind, Target, of_kind
+from pipeline_core.targets.target import Target, of_kind
 
 # A share of the patches. It only bounds the work.
 PLAINLY_SEEN = 0.7
 
 
 class Aligner:
-    """Finds targets in photos. Make one with `load` or `from_reference`."""
+    """A model with a set of targets. Neither ever changes, so threads can share it."""
 
     def __init__(
         self,
@@ -58,7 +57,7 @@ class Aligner:
             cv2.setNumThreads(threads)
             threadpool_limits(threads, "blas")
         self.targets, self.model = list(targets), (model := model or shipped_model())
-        self._wanted = set(targets)
+        self._wanted, self._threads = set(targets), threads
         encoder = Encoder(model, threads)
         self.catalogue = Catalogue(self.targets, encoder, cache or Cache())
         self.locator = EncoderLocator(encoder, self.catalogue, targets)
@@ -78,21 +77,15 @@ class Aligner:
         bundle = read_bundle(Path(folder))
         return cls(bundle.targets, bundle.model, threads, bundle.cache)
 
-    @classmethod
-    def from_reference(
-        cls,
-        path: str | Path,
-        box: Sequence[float] | None = None,
-        threads: int | None = None,
-        size_mm: tuple[float, float] | None = None,
-    ) -> "Aligner":
-        """Look for one picture, or for its `box` (x0, y0, x1, y1), with the shipped model."""
-        is_drawing = Path(path).suffix.lower() == ".svg"
-        if size_mm is not None and not (len(size_mm) == 2 and all(0 < n < inf for n in size_mm)):
-            raise PlanemarkError(f"size_mm is {size_mm}. Give a width and a height above 0.")
-        kind: Kind | None = None if is_drawing else "photo"
-        source = Source(Path(path), Path(path).stem, kind, box, size_mm=size_mm)
-        return cls([render_target(source)], threads=threads)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Whole, so that another machine gives the same answers without describing anything."""
+        anchors = self.catalogue.copied_to(Cache(memory={}))
+        return type(self), (self.targets, self.model, self._threads, anchors)
+
+    def __copy__(self) -> "Aligner":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def only(self, targets: Sequence[Target]) -> "Aligner":
         """Report only some of its targets. The others are still not taken for them."""

@@ -23,9 +23,11 @@ from pipeline_core.geometry.plane import (
     shift,
     stretch,
 )
+from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.camera_files import read_camera
-from pipeline_core.media.images import checked_wh, scaled_wh
-from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.media.images import PictureSource, checked_wh, scaled_wh
+from pipeline_core.media.pyramid import Pyramid, Unseen
+from pipeline_core.targets.target import Target
 
 Verdict = Literal["aligned", "uncertain"]
 MISSING_COLOUR = (235, 40, 60)
@@ -52,6 +54,42 @@ class Alignment:
 
     def __repr__(self) -> str:
         return f"Alignment({self.target!r}, {self.verdict}, within {self.error_px:.2f} px)"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its figures and its geometry, without any picture."""
+        measured, paint, unit_xy = (
+            self.measurement,
+            self.measurement.paint,
+            self.measurement.unit_xy,
+        )
+        figures = Measurement(
+            self.pose,
+            np.array([unit_xy.min(axis=0), unit_xy.max(axis=0)]),
+            measured.agrees,
+            measured.share_in_frame,
+            measured.error_px,
+            paint and replace(paint, kept=np.zeros((0, 0))),
+        )
+        own = vars(self) | {"photo": Unseen(self.photo.wh, self.photo.camera)}
+        return _unpickled, (
+            self.pose.target.entry,
+            self.pose.warp,
+            vars(figures) | {"pose": None},
+            own | {"measurement": None},
+        )
+
+    def __deepcopy__(self, _: object = None) -> "Alignment":
+        return self
+
+    __copy__ = __deepcopy__
+
+    def with_photo(self, photo: PictureSource, *, bgr: bool = False) -> "Alignment":
+        """Give an alignment that was pickled its photo again, for `rectified` and `crop`."""
+        if (opened := Pyramid.open(photo, bgr)).wh != self.photo.wh:
+            raise PlanemarkError(
+                f"The photo is {opened.wh}, and this was found in {self.photo.wh}."
+            )
+        return replace(self, photo=opened)
 
     @property
     def pose(self) -> Pose:
@@ -189,13 +227,14 @@ class Alignment:
         if self.measurement.paint is None:
             return None
         picture, shape = self.rectified_pixels(), self.pose.target
+        is_ink = shape.mask > 127
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         photo_from_target = self.pose.photo_from_target
         map_from_target = np.linalg.inv(self.measurement.paint.photo_from_map) @ photo_from_target
         kept = cv2.warpPerspective(
             self.measurement.paint.kept, map_from_target, shape.wh, flags=flags
         )
-        picture[(kept < 0.5) & (shape.mask > 127)] = MISSING_COLOUR
+        picture[(kept < 0.5) & is_ink] = MISSING_COLOUR
         return Image.fromarray(picture)
 
     def to_json(self) -> dict[str, Any]:
@@ -229,6 +268,17 @@ class Alignment:
         reference_xy = project(target.reference_from_target, lattice_xy)
         places = {"reference": reference_xy, "photo": self.to_photo(reference_xy)}
         return {"side": side} | {name: xy.round(2).tolist() for name, xy in places.items()}
+
+
+def _unpickled(
+    entry: dict[str, Any], warp: Warp, figures: dict[str, Any], own: dict[str, Any]
+) -> Alignment:
+    pose = Pose(Target.of(entry, _left_behind), warp)
+    return Alignment(**own | {"measurement": Measurement(**figures | {"pose": pose})})
+
+
+def _left_behind(part: str) -> bytes:
+    raise PlanemarkError("An alignment is pickled without its target's picture. Align it again.")
 
 
 def _lattice(first_xy: Array, last_xy: Array, side: int) -> Array:

@@ -1,11 +1,20 @@
 """An exported network, run by ONNX Runtime."""
 
-import onnxruntime
+import os
 
 from pipeline_core.geometry.plane import Array
 
+# It reads this as it is imported, and would otherwise report its use. The host's own setting stays.
+_is_set = "ORT_DISABLE_TELEMETRY" in os.environ
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime  # noqa: E402
+
+if not _is_set:
+    del os.environ["ORT_DISABLE_TELEMETRY"]
+
 # The first comes with onnxruntime-gpu.
 PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
+IS_ON_GPU = PROVIDERS[0] in onnxruntime.get_available_providers()
 
 
 class Network:

@@ -1,33 +1,43 @@
 """Pictures as a viewer shows them."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageFile, UnidentifiedImageError
 
 from pipeline_core.errors import ImageError
 from pipeline_core.files import files_under
 from pipeline_core.geometry.plane import Array
 from pipeline_core.media.deep import eight_bits
-from pipeline_core.media.exif import focal_length_px
+from pipeline_core.media.exif import Taken, focal_length_px, is_a_preview, taken_by_tags, upright
+from pipeline_core.media.limits import MAX_MEGAPIXELS, MOST_FILE_BYTES
 
-MAX_MEGAPIXELS = 200
-HEIF_SUFFIXES = {".heic", ".heif"}
-PICTURE_SUFFIXES = HEIF_SUFFIXES | {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff"),
+PICTURE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".heic", ".heif"),
     *(".webp", ".avif", ".gif", ".bmp", ".jp2", ".pgm", ".ppm"),
 }
+# Not all that Pillow knows: it would hand PostScript to Ghostscript.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2"}
+HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1")
 
-# Pillow's own limit is below ours, and `_opened` checks ours before any pixel is read.
-Image.MAX_IMAGE_PIXELS = None
 
-PictureSource = str | Path | io.BytesIO | Array | Image.Image
+class Encoded(NamedTuple):
+    """A picture file's bytes, and what to call it in a message."""
+
+    content: bytes
+    name: str = "The image"
+
+
+type File = str | Path | bytes | IO[bytes] | Encoded
+type PictureSource = File | Array | Image.Image
 
 
 class Decoded(NamedTuple):
@@ -43,13 +53,43 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
 
 
-def find_pictures(paths: Iterable[Path]) -> list[Path]:
+def find_pictures(
+    paths: Iterable[Path], is_wanted: Callable[[Path], bool] = is_picture
+) -> list[Path]:
     """Files as given, and the pictures anywhere inside folders."""
     return [
         file
         for path in paths
-        for file in (filter(is_picture, files_under(path)) if path.is_dir() else [path])
+        for file in (filter(is_wanted, files_under(path)) if path.is_dir() else [path])
     ]
+
+
+def in_memory(source: PictureSource, bgr: bool = False) -> Encoded | Array | Image.Image:
+    """A file is read, once. With `bgr`, an array's colours are in OpenCV's order."""
+    if isinstance(source, np.ndarray):
+        is_swapped = bgr and source.shape[2:] in ((3,), (4,))
+        return source.take([2, 1, 0, 3][: source.shape[2]], axis=2) if is_swapped else source
+    return source if isinstance(source, Image.Image) else read_file(source)
+
+
+def read_file(source: File) -> Encoded:
+    if isinstance(source, Encoded):
+        return source
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Encoded(bytes(source))
+    if not isinstance(source, str | PathLike):
+        if not hasattr(source, "read") or isinstance(source, io.TextIOBase):
+            raise ImageError(
+                f"{source!r:.60} is not a picture. Give a path, bytes, a file that is open "
+                "in binary mode, a PIL image or an array."
+            )
+        if getattr(source, "seekable", bool)():
+            source.seek(0)  # As Pillow does, so that what was just written can be read.
+        return Encoded(source.read())
+    with _reading(str(source)):
+        if Path(source).stat().st_size > MOST_FILE_BYTES:
+            raise ImageError(f"{source} is past the limit of 2 GB for a picture. Scale it down.")
+        return Encoded(Path(source).read_bytes(), str(source))
 
 
 def read_rgb(source: PictureSource) -> Array:
@@ -69,7 +109,7 @@ def read_photo(source: PictureSource, least_megapixels: float) -> Decoded:
             halvings < 3 and not (width | height) & 1 and width * height >= 4e6 * least_megapixels
         ):
             width, height, halvings = width // 2, height // 2, halvings + 1
-        is_file = isinstance(source, str | Path)
+        is_file = not isinstance(source, Image.Image)
         is_reduced = is_file and halvings and image.draft(None, (width, height))
         pixels, deep = _decode(image)
         return Decoded(_opaque(pixels), halvings if is_reduced else 0, deep, focal_px)
@@ -83,36 +123,66 @@ def read_pixels(source: PictureSource) -> Array:
         return _decode(image)[0]
 
 
+def suffix_for(file: Encoded) -> str:
+    with _opened(file) as image:
+        return SUFFIXES.get(str(image.format), f".{image.format}".lower())
+
+
+def taken(source: File) -> Taken:
+    with _opened(source) as image:
+        return taken_by_tags(image)
+
+
 def _opaque(pixels: Array) -> Array:
     return over(pixels, 255) if pixels.shape[2] == 4 else pixels
 
 
 @contextmanager
-def _opened(source: str | Path | io.BytesIO | Image.Image) -> Iterator[Image.Image]:
-    name = str(source) if isinstance(source, str | Path) else "The image"
-    if Path(name).suffix.lower() in HEIF_SUFFIXES:
-        _enable_heif(name)
+def _opened(source: File | Image.Image) -> Iterator[Image.Image]:
+    given = source if isinstance(source, Image.Image) else read_file(source)
+    name = given.name if isinstance(given, Encoded) else "The image"
+    with (
+        _reading(name),
+        _identified(given) if isinstance(given, Encoded) else given.copy() as image,
+    ):
+        if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+            raise ImageError(
+                f"{name} is {image.width}x{image.height}, past the limit of "
+                f"{MAX_MEGAPIXELS} megapixels. Scale it down."
+            )
+        if is_a_preview(image):
+            raise ImageError(
+                f"{name} is a camera's RAW file, of which only a preview can be read. "
+                "Develop it, and save it as JPEG or TIFF."
+            )
+        yield image
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        with source.copy() if isinstance(source, Image.Image) else Image.open(source) as image:
-            if image.width * image.height > MAX_MEGAPIXELS * 1e6:
-                raise ImageError(
-                    f"{name} is {image.width}x{image.height}, past the limit of "
-                    f"{MAX_MEGAPIXELS} megapixels. Scale it down."
-                )
-            yield image
+        yield
     except UnidentifiedImageError as error:
         raise ImageError(f"{name} is not a picture. Save it as JPEG or PNG.") from error
+    except Image.DecompressionBombError as error:
+        raise ImageError(
+            f"{name} is past Pillow's limit. Scale it down, or raise PIL.Image.MAX_IMAGE_PIXELS."
+        ) from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         cause = getattr(error, "strerror", None) or error
         raise ImageError(f"{name} cannot be read: {cause}. Give a whole picture file.") from error
 
 
-def _enable_heif(name: str) -> None:
+def _identified(file: Encoded) -> Image.Image:
+    """From a stream, since Pillow scrambles some turned TIFFs that it maps from a path."""
+    stream = io.BytesIO(file.content)
+    if file.content[8:12] not in HEIF_BRANDS or b"avif" in file.content[:32]:
+        return Image.open(stream, formats=FORMATS)
     if find_spec("pillow_heif") is None:
-        raise ImageError(f"{name} is HEIC. Install Planemark with its [heic] extra to read it.")
-    from pillow_heif import register_heif_opener
+        raise ImageError(f"{file.name} is HEIC. Install Planemark with its [heic] extra.")
+    from pillow_heif import HeifImageFile
 
-    register_heif_opener()
+    return HeifImageFile(stream)
 
 
 def _from_array(pixels: Array) -> tuple[Array, Array | None]:
@@ -152,7 +222,7 @@ def _decode(image: Image.Image) -> tuple[Array, Array | None]:
     """Its 8-bit pixels, and its deep ones."""
     profile = image.info.get("icc_profile")
     if (deep := _deep_colours(image)) is None:
-        ImageOps.exif_transpose(image, in_place=True)
+        image = upright(image)
         deep = _warpable(np.asarray(image)) if image.mode.startswith(("I", "F")) else None
     if deep is not None:
         image = Image.fromarray(eight_bits(deep))

@@ -10,13 +10,14 @@ from pipeline_core.files import whole_file
 from pipeline_core.geometry.plane import Array
 from pipeline_core.media.images import encode
 
+PAGES = Environment(
+    loader=PackageLoader("pipeline_core", "."), autoescape=True, undefined=StrictUndefined
+)
+
 
 def write_page(path: Path, template: str, **content: Any) -> None:
-    pages = Environment(
-        loader=PackageLoader("pipeline_core", "."), autoescape=True, undefined=StrictUndefined
-    )
     with whole_file(path) as partial:
-        partial.write_text(pages.get_template(template).render(content), "utf-8", "replace")
+        partial.write_text(PAGES.get_template(template).render(content), "utf-8", "replace")
 
 
 def embedded(picture: Array, format: str) -> str:

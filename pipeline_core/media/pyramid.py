@@ -1,17 +1,17 @@
 """A picture with its halvings, from which any view is cut cheaply and without aliasing."""
 
-import io
 import time
-from pathlib import Path
 
 import cv2
 import numpy as np
 
+from pipeline_core.errors import ImageError
 from pipeline_core.geometry.camera import Camera
 from pipeline_core.geometry.plane import Array, box_corners, extent, project, resizing
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import (
     PictureSource,
+    in_memory,
     read_photo,
     read_rgb,
     resize,
@@ -28,7 +28,7 @@ LATTICE_PX, BAND_PX = 8, 512
 class Pyramid:
     """Each level is made when it is first needed."""
 
-    def __init__(self, pixels: Array, halvings: int = 0, whole_file: bytes = b"") -> None:
+    def __init__(self, pixels: Array, halvings: int = 0, whole_file: PictureSource = b"") -> None:
         """`pixels` may be a halving of the picture in `whole_file`."""
         self.wh = pixels.shape[1] << halvings, pixels.shape[0] << halvings
         # Spent on decoding that file after all.
@@ -39,11 +39,9 @@ class Pyramid:
         self._levels, self._first, self._file = {halvings: pixels}, pixels, whole_file
 
     @classmethod
-    def open(cls, source: PictureSource) -> "Pyramid":
-        read = read_photo(source, ENOUGH_MEGAPIXELS)
-        photo = cls(
-            read.rgb, read.halvings, Path(str(source)).read_bytes() if read.halvings else b""
-        )
+    def open(cls, source: PictureSource, bgr: bool = False) -> "Pyramid":
+        read = read_photo(held := in_memory(source, bgr), ENOUGH_MEGAPIXELS)
+        photo = cls(read.rgb, read.halvings, held if read.halvings else b"")
         photo.deep = read.deep
         photo.camera = Camera.of_focal_length(read.focal_px, photo.wh) if read.focal_px else None
         return photo
@@ -116,6 +114,16 @@ class Pyramid:
             level = resize(self.level(halvings - 1)[: 2 * height, : 2 * width], (width, height))
         else:
             started = time.perf_counter()
-            level = read_rgb(io.BytesIO(self._file))
+            level = read_rgb(self._file)
             self.late_seconds = time.perf_counter() - started
         return self._levels.setdefault(halvings, level)
+
+
+class Unseen(Pyramid):
+    """What is known of a photo whose pixels were left behind."""
+
+    def __init__(self, wh: tuple[int, int], camera: Camera | None) -> None:
+        self.wh, self.camera, self.deep = wh, camera, None
+
+    def level(self, halvings: int) -> Array:
+        raise ImageError("An alignment is pickled without its photo. Call `with_photo` on it.")

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +16,7 @@ from pipeline_core.geometry.plane import Array
 from pipeline_core.media.images import encode
 from pipeline_core.media.typed_files import validate
 from pipeline_core.targets.labelled import Quad
+from pipeline_core.targets.target import name_key
 
 FORMAT = 1
 RECORD, ORIGINAL, RECTIFIED = "capture.json", "original.jpg", "rectified.png"
@@ -59,11 +59,6 @@ class Capture:
             raise FormatError(f"{original} is missing. Restore it, or remove its folder.")
         time = one.time.astimezone(UTC).isoformat()
         return cls(folder, time, one.wh, one.corners, original, one.forced, one.framed or one)
-
-
-def name_key(name: str) -> str:
-    """Names match in any letter case, and however their accents are encoded."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def read_history(history: Path, target: str) -> tuple[list[Capture], list[str]]:

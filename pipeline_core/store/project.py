@@ -15,7 +15,7 @@ class Project:
     def find(cls) -> "Project | None":
         """The project that holds the current folder."""
         for folder in (Path.cwd(), *Path.cwd().parents):
-            if (folder / "dvc.yaml").is_file() and (folder / "params.yaml").is_file():
+            if cls(folder).exists:
                 return cls(folder)
         return None
 
@@ -29,12 +29,21 @@ class Project:
         )
 
     @property
+    def exists(self) -> bool:
+        return (self.root / "dvc.yaml").is_file() and self.params.is_file()
+
+    @property
     def params(self) -> Path:
         return self.root / "params.yaml"
 
     @property
     def targets(self) -> Path:
         return self.root / "targets"
+
+    @property
+    def removed(self) -> Path:
+        """The files of targets that were removed through the service."""
+        return self.root / "removed"
 
     @property
     def labelled(self) -> Path:

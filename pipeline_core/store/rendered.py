@@ -1,13 +1,15 @@
 """A project's targets/ as it is now. Each picture is rendered once, and read when it is needed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from pipeline_core.errors import TargetError
+from pipeline_core.errors import PlanemarkError, TargetChangedError
 from pipeline_core.files import files_under
 from pipeline_core.geometry.plane import Array
 from pipeline_core.store.cache import Cache, key_of
@@ -17,13 +19,18 @@ from pipeline_core.targets.sources import read_sources
 from pipeline_core.targets.target import PARTS, Target
 
 
+def stamp_of(files: Iterable[Path]) -> str:
+    """Changes whenever one of them does, and reads none."""
+    stats = []
+    for path in files:
+        with suppress(FileNotFoundError):
+            stats.append((path.name, path.stat()))
+    return key_of(VERSION, [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
+
+
 def current_targets(project: Project) -> list[Target]:
-    cache, files = (
-        Cache(project.scratch / "rendered"),
-        [project.params, *files_under(project.targets)],
-    )
-    stats = [(path.name, path.stat()) for path in files]
-    stamp = key_of(VERSION, [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
+    cache = Cache(project.scratch / "rendered")
+    stamp = stamp_of([project.params, *files_under(project.targets)])
     listing = cache.arrays(stamp, lambda: _listing(project, cache))
     entries = [json.loads(text) for text in listing["entries"]]
     cache.keep_only(
@@ -60,9 +67,10 @@ def _pictures(target: Target) -> Mapping[str, Array]:
 
 def _picture(project: Project, cache: Cache, key: str, part: str) -> bytes:
     def again() -> Mapping[str, Array]:
-        for own, source, side in _jobs(project):
-            if own == key:
-                return _pictures(render_target(source, side))
-        raise TargetError(f"A target in {project.targets} changed meanwhile. Run this again.")
+        with suppress(PlanemarkError, OSError):
+            for own, source, side in _jobs(project):
+                if own == key:
+                    return _pictures(render_target(source, side))
+        raise TargetChangedError(f"A target in {project.targets} changed meanwhile. Try again.")
 
     return cache.arrays(f"{key}-pictures", again)[part].tobytes()

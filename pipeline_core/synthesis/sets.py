@@ -16,9 +16,9 @@ from pipeline_core.store.shards import Row, shard_bytes, shard_path
 from pipeline_core.synthesis.augment import template_view
 from pipeline_core.synthesis.clutter import for_training, held_out
 from pipeline_core.synthesis.scenes import background, road_background, scene
-from pipeline_core.synthesis.workers import map_on_workers
 from pipeline_core.targets.target import Target, of_kind
 from pipeline_core.targets.template import Template
+from pipeline_core.workers import map_on_workers
 
 # A scene is about this many times the work and the bytes of any other row.
 SCENE_WEIGHT = 10

@@ -16,8 +16,8 @@ from pipeline_core.synthesis.drawings import drawing
 from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.pictures import picture
 from pipeline_core.synthesis.roads import road, shadowed
-from pipeline_core.synthesis.workers import map_on_workers
 from pipeline_core.targets.target import SPRITE_MARGIN, Target
+from pipeline_core.workers import map_on_workers
 
 GROUND_WH = (256, 256)
 # The roots of the areas of made-up sprites, with their margins.

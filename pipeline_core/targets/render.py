@@ -18,12 +18,22 @@ from pipeline_core.geometry.plane import (
     is_front_view,
     project,
 )
-from pipeline_core.media.images import encode, grey, over, read_pixels, scaled_wh, size_wh
+from pipeline_core.media.images import (
+    Encoded,
+    encode,
+    grey,
+    over,
+    read_file,
+    read_pixels,
+    scaled_wh,
+    size_wh,
+)
 from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.targets.svg import is_svg, render_svg
 from pipeline_core.targets.target import PARTS, Kind, Target, corners_of, front_wh, unit_from_sprite
 
 # Part of every cached target's name. Raise it when targets would come out otherwise.
-VERSION = 2
+VERSION = 3
 LONGEST_SIDE = 768
 SVG_SIDE = 1200
 SPRITE_SIDE = 384
@@ -49,6 +59,11 @@ class Source:
     size_mm: tuple[float, float] | None = None
     # Each is a box, or a polygon's x, y, x, y and so on.
     regions: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    # If it is in memory. `path` then only names it.
+    picture: Encoded | Array | None = None
+
+    def read(self) -> Encoded | Array:
+        return read_file(self.path) if self.picture is None else self.picture
 
     @property
     def polygons(self) -> dict[str, Array]:
@@ -64,26 +79,27 @@ class Source:
             None if m is None else np.ravel(m).astype(float).tolist()
             for m in (self.box, self.corners, self.size_mm)
         ]
-        content = self.path.read_bytes()
+        held = self.read()
+        content = (
+            held.content if isinstance(held, Encoded) else b"%a" % [held.shape] + held.tobytes()
+        )
         if self.path.suffix.lower() == ".svg":
             content = content.replace(b"\r\n", b"\n")  # git may rewrite line ends.
         digest = hashlib.sha256(content + repr((self.kind, marks)).encode())
         return f"{self.name}:{digest.hexdigest()[:16]}"
 
 
-def read_reference(path: Path) -> Array:
+def read_reference(source: Source) -> Array:
     """RGBA."""
-    if path.suffix.lower() == ".svg":
-        from pipeline_core.targets.svg import render_svg
-
-        pixels = render_svg(path, SVG_SIDE)
-    else:
-        pixels = read_pixels(path)
+    held = source.read()
+    if isinstance(held, Encoded) and is_svg(held):
+        return render_svg(held, SVG_SIDE)
+    pixels = read_pixels(held)
     return pixels if pixels.shape[2] == 4 else cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
 
 
 def render_target(source: Source, longest_side: int = LONGEST_SIDE) -> Target:
-    rgba = read_reference(source.path)
+    rgba = read_reference(source)
     marked_xy = marked_corners(source, size_wh(rgba))
     for name, polygon_xy in source.polygons.items():
         if (polygon_xy < -1).any() or (polygon_xy > size_wh(rgba)).any():

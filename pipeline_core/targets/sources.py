@@ -2,20 +2,25 @@
 
 import re
 import shutil
+import tempfile
+import time
 import unicodedata
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 from ruamel.yaml import YAML
 
-from pipeline_core.errors import TargetError
+from pipeline_core.errors import TargetError, UnknownTargetError
 from pipeline_core.files import files_under, require_format, whole_file
-from pipeline_core.media.images import is_picture
+from pipeline_core.geometry.plane import Array
+from pipeline_core.media.images import Encoded, is_picture
 from pipeline_core.media.typed_files import Strict, read_yaml, validate
 from pipeline_core.targets.render import Source, render_targets
-from pipeline_core.targets.target import Kind, Target
+from pipeline_core.targets.target import Kind, Target, name_key
 
 FORMAT = 1
 NOTE_SUFFIXES = (".yaml", ".yml")
@@ -26,6 +31,7 @@ Point = tuple[float, float]
 
 def _split(typed: Any) -> Any:
     """Accept "1,2,3,4" and "210x297", as on the command line, where a list is meant."""
+    typed = typed.tolist() if isinstance(typed, np.ndarray) else typed
     return re.split(r"\s*[,x×]\s*|\s+", typed.strip()) if isinstance(typed, str) else typed  # noqa: RUF001
 
 
@@ -66,10 +72,9 @@ class Notes(Strict):
     regions: dict[RegionName, Region] | None = None
     credit: str | None = None
 
-    def on(self, path: Path, name: str) -> Source:
-        return Source(
-            path, name, self.kind, self.box, self.corners, self.size_mm, self.regions or {}
-        )
+    def on(self, path: Path, name: str, picture: Encoded | Array | None = None) -> Source:
+        said = self.kind, self.box, self.corners, self.size_mm, self.regions or {}
+        return Source(path, name, *said, picture)
 
 
 def is_reference(path: Path) -> bool:
@@ -98,33 +103,55 @@ def render_folder(folder: Path, longest_side: int) -> list[Target]:
 
 
 def add_sources(sources: Sequence[Source], folder: Path) -> list[Target]:
-    """Copy pictures into the folder. If any one cannot be used, none is added."""
-    taken = {_key(file.stem): file for file in files_under(folder) if is_reference(file)}
+    """Copy pictures into the folder. If any one cannot be used or written, none is added."""
+    taken = {name_key(file.stem): file for file in files_under(folder) if is_reference(file)}
     for source in sources:
-        if UNSAFE_NAME.search(source.name):
-            raise TargetError(
-                f"{source.path}: {source.name!r} cannot be a file's name. Give a name of at most "
-                '80 characters, without <>:"/\\|?* or a dot or space at either end.'
-            )
+        require_usable_name(source)
         if not is_reference(source.path):
             raise TargetError(f"{source.path} is not named as a picture. Give a JPEG, PNG or SVG.")
-        if (key := _key(source.name)) in taken:
+        if (key := name_key(source.name)) in taken:
             raise _duplicate(source.path, taken[key], "Give another with --name.")
         taken[key] = source.path
     targets = render_targets(sources)
-    for source in sources:
-        notes = Notes.model_validate(
-            {key: getattr(source, key) for key in ("kind", "box", "corners", "size_mm")}
-            | {"regions": source.regions or None}
-        )
-        writer = YAML(typ="safe", pure=True)
-        with (
-            whole_file(folder / f"{source.name}{source.path.suffix.lower()}") as picture_path,
-            whole_file(folder / f"{source.name}.yaml") as notes_path,
-        ):
-            shutil.copyfile(source.path, picture_path)
-            writer.dump(notes.model_dump(mode="json", exclude_none=True), notes_path)
+    with ExitStack() as undoing, ExitStack() as writing:
+        # They appear in the reverse order, so no reader finds a picture without its box.
+        for source in sources:
+            picture = folder / f"{source.name}{source.path.suffix.lower()}"
+            held = source.read()
+            assert isinstance(held, Encoded)
+            undoing.callback(picture.unlink, missing_ok=True)
+            writing.enter_context(whole_file(picture)).write_bytes(held.content)
+            notes = Notes.model_validate(
+                {key: getattr(source, key) for key in ("kind", "box", "corners", "size_mm")}
+                | {"regions": source.regions or None}
+            )
+            if not (path := folder / f"{source.name}.yaml").exists():
+                undoing.callback(path.unlink, missing_ok=True)
+            content = notes.model_dump(mode="json", exclude_none=True)
+            YAML(typ="safe", pure=True).dump(content, writing.enter_context(whole_file(path)))
+        writing.close()
+        undoing.pop_all()
     return targets
+
+
+def set_aside(name: str, folder: Path, aside: Path) -> None:
+    """Move a target's files from the folder into a new one under `aside`."""
+    own = [file for file in files_under(folder) if name_key(file.stem) == name_key(name)]
+    pictures = list(filter(is_reference, own))
+    if not pictures:
+        raise UnknownTargetError(f"There is no target {name!r}.")
+    aside.mkdir(exist_ok=True)
+    place = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=aside))
+    for file in pictures + [file for file in own if file.suffix.lower() in NOTE_SUFFIXES]:
+        shutil.move(file, place)
+
+
+def require_usable_name(source: Source) -> None:
+    if UNSAFE_NAME.search(source.name):
+        raise TargetError(
+            f"{source.path}: {source.name!r} cannot be a file's name. Give a name of at most "
+            '80 characters, without <>:"/\\|?* or a dot or space at either end.'
+        )
 
 
 def _read_notes(path: Path) -> Notes:
@@ -138,15 +165,10 @@ def _normal(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _key(name: str) -> str:
-    """Names that would collide on macOS or Windows count as one."""
-    return _normal(name).casefold()
-
-
 def _by_name(files: list[Path]) -> dict[str, Path]:
     named: dict[str, Path] = {}
     for file in files:
-        if (first := named.setdefault(_key(file.stem), file)) != file:
+        if (first := named.setdefault(name_key(file.stem), file)) != file:
             raise _duplicate(file, first, "Rename or remove one of them.")
     return named
 

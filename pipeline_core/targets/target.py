@@ -1,5 +1,6 @@
 """A rendered target, and the folder in which the pipeline and bundles keep them."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -69,6 +70,10 @@ class Target:
             encoded,
             {name: np.array(xy) for name, xy in entry.get("regions", {}).items()},
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With its pictures, wherever they lie now."""
+        return Target.of, (self.entry, {part: self.encoded(part) for part in PARTS}.__getitem__)
 
     @property
     def entry(self) -> dict[str, Any]:
@@ -192,6 +197,11 @@ def focus_aspect(aspect: Array, is_shape: Array | bool) -> Array:
 def focus_size(aspect: Array) -> Array:
     """The root of a target's area in HomoNav's second pass, as a share of the crop's side."""
     return FOCUS_FILL / np.maximum(aspect, 1 / aspect) ** 0.3
+
+
+def name_key(name: str) -> str:
+    """Names match in any letter case and however their accents are encoded, as files' do on macOS."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def of_kind(targets: Sequence[Target], kind: Kind) -> list[Target]:

@@ -114,7 +114,7 @@ def test_rays_shards_equal_the_local_ones(trained):
 SCALED_TO_ZERO = """
 from pipeline_core.store.params import load_params
 from pipeline_core.store.project import Project
-from pipeline_core.synthesis.workers import _private_ray, map_on_workers
+from pipeline_core.workers import _private_ray, map_on_workers
 
 with _private_ray(True):
     import ray.cluster_utils

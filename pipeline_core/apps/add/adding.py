@@ -29,17 +29,19 @@ def add_and_assess(sources: Sequence[Source], project: Project) -> Iterator[str]
     for source, target in zip(sources, added, strict=True):
         outlines = [(project_points(target.reference_from_target, target.corners_xy), GREEN)]
         outlines += [(polygon_xy, BLUE) for polygon_xy in target.regions.values()]
-        picture = with_outlines(
-            Pyramid(over(read_reference(source.path), 128)), outlines, PREVIEW_SIDE
-        )
+        picture = with_outlines(Pyramid(over(read_reference(source), 128)), outlines, PREVIEW_SIDE)
         preview = project.previews / f"{target.name}.jpg"
-        write_bytes(preview, encode(picture, "JPEG"))
+        try:
+            write_bytes(preview, encode(picture, "JPEG"))
+            shown = f"Its box: {preview}"
+        except OSError as error:
+            shown = f"Its preview could not be written: {error.strerror}."
         faults = weaknesses(
             target, catalogue.look_alikes(listed[unicodedata.normalize("NFC", target.name)])
         )
         yield (
             f"Added {target.name}: a {target.kind} of {target.wh[0]}x{target.wh[1]} pixels, "
-            f"and a {'weak' if faults else 'good'} reference. Its box: {preview}"
+            f"and a {'weak' if faults else 'good'} reference. {shown}"
         )
         yield from (f"  {fault}" for fault in faults)
 

@@ -1,113 +1,119 @@
-"""Align many files. One bad file costs only its own line."""
+"""Align many files, on every core or on Ray. One bad file costs only its own line."""
 
-import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from pipeline_core.apps.batch.gallery import PICTURE_FOLDERS, RectifiedSize, gallery
-from pipeline_core.apps.labelling import Labels
-from pipeline_core.apps.listing import Listing, PhotoResult
+from pipeline_core.apps.batch.gallery import Drawn, RectifiedSize, drawn
+from pipeline_core.apps.batch.inputs import NO_MEMORY, Shot, has_one_picture, is_readable, shots_of
+from pipeline_core.apps.batch.journal import Journal
+from pipeline_core.apps.batch.results import results_folder
+from pipeline_core.apps.listing import Line, Listing, PhotoResult, searched
 from pipeline_core.apps.survey.places import Trip
-from pipeline_core.console import progress
-from pipeline_core.engine.aligner import Aligner
-from pipeline_core.engine.reasons import why_absent
-from pipeline_core.errors import ImageError
+from pipeline_core.console import progress, say
+from pipeline_core.engine.aligner import Aligner as Finder
+from pipeline_core.errors import ImageError, is_out_of_memory
 from pipeline_core.geometry.camera import Camera
-from pipeline_core.media.geotiff import is_geotiff, read_windows
-from pipeline_core.media.images import find_pictures
+from pipeline_core.media.limits import lift_pillows_limit
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.media.video import is_video, read_frames
-
-# At town speeds, a marking is then seen in two or three frames.
-VIDEO_STEP_SECONDS = 0.2
+from pipeline_core.store.cache import key_of
+from pipeline_core.workers import map_on_workers
 
 
-def photos_in(paths: Sequence[Path], out: Path | None) -> list[Path]:
-    """Earlier results under `out` are not photos, and no input may lie where results go."""
-    written = [(out / name).resolve() for name in PICTURE_FOLDERS] if out else []
+class Crew(NamedTuple):
+    workers: int | None
+    ray_address: str | None
 
-    def is_result(path: Path) -> bool:
-        return any(path.resolve().is_relative_to(folder) for folder in written)
 
-    for path in filter(is_result, paths):
-        raise ImageError(f"{path} lies where --out would write. Give another --out folder.")
-    photos = [photo for photo in dict.fromkeys(find_pictures(paths)) if not is_result(photo)]
-    if not photos:
-        raise ImageError(f"There is no photo in {', '.join(map(str, paths))}. Check the path.")
-    return photos
+class Report(NamedTuple):
+    """All that a worker sends back."""
+
+    path: Path
+    number: int
+    title: str
+    lines: list[Line]
+    drawn: Drawn
+
+
+@dataclass(frozen=True)
+class Work:
+    """What is done with each picture, wherever that is."""
+
+    finder: Finder
+    most: int | None = None
+    camera: Camera | None = None
+    # None if no pictures are wanted.
+    size: RectifiedSize | None = None
+
+    @property
+    def key(self) -> str:
+        """Under the same key, a picture gives the same report."""
+        camera = self.camera and [str(value) for value in vars(self.camera).values()]
+        targets = [target.entry for target in self.finder.targets]
+        return key_of(self.finder.model.digest, targets, self.most, camera, self.size)
+
+    def __call__(self, shot: Shot) -> Report:
+        if shot.picture is None:
+            return _report(shot, shot.result)
+        lift_pillows_limit()
+        try:
+            photo = Pyramid.open(shot.picture)
+            if self.camera and not shot.result.window:
+                photo.camera = self.camera.for_size(photo.wh)
+            result = searched(self.finder, photo, shot.result, self.most)
+            return _report(shot, result, drawn(result, photo, self.size))
+        except ImageError as error:
+            return _report(shot, shot.result.failed(str(error)))
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            return _out_of_memory(shot)
 
 
 def align_files(
-    aligner: Aligner,
+    work: Work,
     files: Sequence[Path],
+    crew: Crew | None,
     listing: Listing,
     out: Path | None,
-    read_ahead: bool,
     trip: Trip,
-    most: int | None = None,
-    size: RectifiedSize | None = None,
-    camera: Camera | None = None,
 ) -> bool:
-    """Returns whether every file could be read."""
-    all_read, pictures, labels = True, _read(files, camera), Labels(aligner.targets)
-    total = (
-        None
-        if any(is_video(file) or ".tif" in file.suffix.lower() for file in files)
-        else len(files)
-    )
-    with gallery(out, trip, size or RectifiedSize()) if out else nullcontext() as written:
-        for result, photo in progress(
-            one_ahead(pictures) if read_ahead else pictures, "Aligning", total
-        ):
-            if photo:
-                started = time.perf_counter()
-                found = aligner.search(photo, most)
-                if window := result.window:
-                    found = [one for one in found if window.holds(one.corners.mean(axis=0))]
-                reason = None if found else why_absent(photo)
-                ms = 1e3 * (time.perf_counter() - started - photo.late_seconds)
-                result = replace(result, alignments=found, ms=ms, reason=reason)
-            all_read &= not result.is_error
-            listing.add(result)
-            if written:
-                written.add(result, photo)
-                labels.add(result)
-    if out:
-        labels.write(out)
+    """Returns whether every file could be read. With no `crew`, this process does the work."""
+    if out and out.exists() and not any(map(is_readable, files)):
+        say(f"No file can be read, so {out} stays as it is.")
+        out = None
+    all_read, targets = True, work.finder.targets
+    with results_folder(out, files, work.key, targets, trip) if out else nullcontext() as journal:
+        for record in journal.records() if journal else []:
+            listing.add(record.title, record.lines)
+        waiting = journal.unfinished() if journal else files
+        shots = _shots(waiting, journal)
+        reports = map_on_workers(work, shots, crew, _out_of_memory) if crew else map(work, shots)
+        total = len(waiting) if all(map(has_one_picture, waiting)) else None
+        for report in progress(reports, "Aligning", total):
+            if journal:
+                journal.add(*report)
+            listing.add(report.title, report.lines)
+            all_read &= report.lines[0]["verdict"] != "error"
     return all_read
 
 
-def _read(
-    files: Sequence[Path], camera: Camera | None
-) -> Iterator[tuple[PhotoResult, Pyramid | None]]:
-    def taken(photo: Pyramid) -> Pyramid:
-        photo.camera = camera.for_size(photo.wh) if camera else photo.camera
-        return photo
-
+def _shots(files: Iterable[Path], journal: Journal | None) -> Iterator[Shot]:
     for path in files:
-        try:
-            if is_video(path):
-                for frame in read_frames(path, VIDEO_STEP_SECONDS):
-                    yield (
-                        PhotoResult(path, [], frame=frame.index, seconds=frame.seconds),
-                        taken(Pyramid(frame.pixels)),
-                    )
-            elif is_geotiff(path):
-                for window, pixels in read_windows(path):
-                    yield PhotoResult(path, [], window=window), Pyramid(pixels)
-            else:
-                yield PhotoResult(path, []), taken(Pyramid.open(path))
-        except ImageError as error:
-            yield PhotoResult(path, [], reason=str(error), is_error=True), None
+        number = -1
+        for shot in shots_of(path):
+            number = shot.number
+            if not (journal and journal.has(path, number)):
+                yield shot
+        if journal:
+            journal.expect(path, number + 1)
 
 
-def one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
-    """Decode the next picture while this one is aligned, and no further, so memory stays flat."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (ready := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield ready
+def _out_of_memory(shot: Shot) -> Report:
+    return _report(shot, shot.result.failed(f"{shot.result.path} {NO_MEMORY}"))
+
+
+def _report(shot: Shot, result: PhotoResult, pictures: Drawn | None = None) -> Report:
+    return Report(Path(result.path), shot.number, result.title, result.lines, pictures or Drawn())

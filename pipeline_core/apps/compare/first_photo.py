@@ -1,12 +1,13 @@
 """The earlier photo as the target, where nothing else gives one."""
 
-import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from pipeline_core.errors import TargetError
+from pipeline_core.apps.compare.comparison import Comparison, Floor, Visit
+from pipeline_core.apps.compare.visits import compare_photos
+from pipeline_core.engine.aligner import Aligner
 from pipeline_core.geometry.plane import homography_between
-from pipeline_core.media.images import encode, scaled_wh
+from pipeline_core.media.images import scaled_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.render import LONGEST_SIDE, Source, marked_corners, render_target
 from pipeline_core.targets.target import DETAILS, Target, corners_of, front_wh
@@ -16,21 +17,24 @@ LARGE_PIXELS = 4e6
 LEAST_WIDTH = 128
 
 
-def target_in(photo: Pyramid, source: Source, is_a_file: bool) -> Target:
-    """A large photo is not read again: a small copy finds it, and the comparison fits the rest."""
-    if is_a_file and photo.wh[0] * photo.wh[1] < LARGE_PIXELS:
-        return render_target(source)
+def compare_to_first(
+    photos: Sequence[tuple[Visit, Pyramid]], source: Source, floor: Floor, threads: int | None
+) -> Iterator[Comparison]:
+    """`source` says where the target lies in the earlier photo."""
+    aligner = Aligner([_target_in(photos[0][1], source)], threads=threads)
+    return compare_photos(aligner, photos, floor, is_first_the_reference=True)
+
+
+def _target_in(photo: Pyramid, source: Source) -> Target:
+    """A small copy of a large photo finds it, and the comparison fits the rest."""
+    if photo.wh[0] * photo.wh[1] < LARGE_PIXELS:
+        return render_target(replace(source, picture=photo.pixels))
     if (corners_xy := marked_corners(source, photo.wh)) is None:
         corners_xy = corners_of("photo", photo.wh)
     sides = front_wh(corners_xy, None)
     wh = scaled_wh(sides, min(1, max(LONGEST_SIDE / max(sides), LEAST_WIDTH / min(sides))))
     photo_from_copy = homography_between(corners_of("photo", wh), corners_xy)
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "copy.png")).write_bytes(encode(photo.view(photo_from_copy, wh)))
-        try:
-            small = render_target(replace(source, path=path, box=None))
-        except TargetError as error:
-            raise TargetError(str(error).replace(str(path), str(source.path))) from error
+    small = render_target(replace(source, box=None, picture=photo.view(photo_from_copy, wh)))
     return replace(
         small,
         reference_from_target=photo_from_copy @ small.reference_from_target,

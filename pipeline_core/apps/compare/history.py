@@ -16,8 +16,8 @@ from pipeline_core.engine.aligner import Aligner
 from pipeline_core.errors import ImageError, TargetError
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.pyramid import Pyramid
-from pipeline_core.store.captures import Capture, name_key, read_history
-from pipeline_core.targets.target import Target
+from pipeline_core.store.captures import Capture, read_history
+from pipeline_core.targets.target import Target, name_key
 
 ONE_VISIT = timedelta(hours=12)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -20,8 +19,15 @@ from pipeline_core.engine.reasons import why_absent
 from pipeline_core.errors import ImageError, TargetError
 from pipeline_core.geometry.plane import area, extent, resizing, shared_area
 from pipeline_core.geometry.warp import Warp
-from pipeline_core.media.exif import taken
-from pipeline_core.media.images import PictureSource, grey, read_rgb, scaled_wh
+from pipeline_core.media.images import (
+    Encoded,
+    PictureSource,
+    grey,
+    in_memory,
+    read_rgb,
+    scaled_wh,
+    taken,
+)
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
@@ -33,8 +39,11 @@ OVER_ALIGNED, OVER_UNCERTAIN, GLANCE_PX = 0.8, 0.5, 192
 SAME_PLACE = 0.02
 
 
-def opened(before: PictureSource, after: PictureSource) -> list[tuple[Visit, Pyramid]]:
+def opened(
+    before: PictureSource, after: PictureSource, bgr: bool = False
+) -> list[tuple[Visit, Pyramid]]:
     """At their full size at once, since all of it will be needed."""
+    before, after = in_memory(before, bgr), in_memory(after, bgr)
     with ThreadPoolExecutor(2) as pool:
         photos = list(map(Pyramid, pool.map(read_rgb, (before, after))))
     return list(zip((_visit(before, "before"), _visit(after, "after")), photos, strict=True))
@@ -166,7 +175,7 @@ def _sightings(visit: Visit, photo: Pyramid, found: Sequence[Alignment]) -> dict
 
 
 def _visit(source: PictureSource, name: str) -> Visit:
-    if not isinstance(source, str | Path):
+    if not isinstance(source, Encoded):
         return Visit(name)
-    time = taken(Path(source)).time
-    return Visit(str(source), datetime.fromisoformat(time) if time else None)
+    time, is_named = taken(source).time, source.name != Encoded(b"").name
+    return Visit(source.name if is_named else name, datetime.fromisoformat(time) if time else None)

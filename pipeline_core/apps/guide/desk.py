@@ -1,7 +1,5 @@
 """What the guide's page asks for, apart from HTTP."""
 
-import io
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +20,7 @@ from pipeline_core.errors import ImageError, NoTargetError, PlanemarkError, Targ
 from pipeline_core.files import files_under
 from pipeline_core.geometry.plane import Array, extent, is_front_view
 from pipeline_core.geometry.warp import Warp
-from pipeline_core.media.images import read_rgb
+from pipeline_core.media.images import Encoded, read_rgb
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.captures import (
     Capture,
@@ -30,12 +28,12 @@ from pipeline_core.store.captures import (
     capture_with,
     captures_of,
     discard,
-    name_key,
     read_history,
 )
 from pipeline_core.store.project import Project
 from pipeline_core.targets.render import Source
 from pipeline_core.targets.sources import is_reference
+from pipeline_core.targets.target import name_key
 
 MOST_VISITORS = 16
 Wh = tuple[int, int]
@@ -150,14 +148,11 @@ class Desk:
             return self._last_added[1]
         if self._reference(name):
             raise TargetError(f"There is already a target named {name}. Give another name.")
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "picture.jpg")).write_bytes(jpeg)
-            try:
-                said = list(
-                    add_and_assess([Source(path, name, "photo", corners=corners)], self._project)
-                )
-            except TargetError as error:
-                raise TargetError(str(error).replace(str(path), "The picture")) from error
+        source = Source(Path("picture.jpg"), name, "photo", corners=corners, picture=Encoded(jpeg))
+        try:
+            said = list(add_and_assess([source], self._project))
+        except TargetError as error:
+            raise TargetError(str(error).replace(str(source.path), "The picture")) from error
         self._last_added = (name, corners, jpeg), [line.strip() for line in said[1:]]
         return self._last_added[1]
 
@@ -207,4 +202,4 @@ def _placed(view: View, wh: Wh) -> Array:
 def _decoded(jpeg: bytes) -> Array:
     if not jpeg.startswith(JPEG_START):
         raise ImageError("The upload is not a JPEG. Load the page again.")
-    return read_rgb(io.BytesIO(jpeg))
+    return read_rgb(jpeg)

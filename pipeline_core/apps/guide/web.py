@@ -10,26 +10,22 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
-import uvicorn
 from starlette.applications import Starlette
-from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pipeline_core.apps.guide.desk import Desk
+from pipeline_core.apps.web import Gate, listening, names_loopback, refused, run
 from pipeline_core.console import say
-from pipeline_core.errors import PlanemarkError, ProjectError, TargetError
+from pipeline_core.errors import PlanemarkError, TargetError
 
-MOST_UPLOAD_BYTES = 64 * 2**20
-LOOPBACK_NAMES = ("127.0.0.1", "localhost")
 # Interfaces of containers, virtual machines and tunnels, which a phone cannot reach.
 VIRTUAL = re.compile(
     r"br-|bridge|virbr|docker|podman|cni|flannel|lx[cd]|incus|veth|vmnet|vmware|vbox|virtualbox"
@@ -49,24 +45,16 @@ HEADERS = {
 }
 
 
-class _Gate:
-    def __init__(self, app: ASGIApp, secret: str) -> None:
-        self._app, self._secret = app, secret
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app if self._admits(scope) else PlainTextResponse("Forbidden", 403)
-        await app(scope, receive, send)
-
-    def _admits(self, scope: Scope) -> bool:
-        headers = Headers(scope=scope)
-        # Another site cannot send a header of its choosing without our leave.
-        if scope["method"] != "GET" and "x-planemark" not in headers:
-            return False
-        if self._secret:
-            given = scope["path"].removeprefix("/").partition("/")[0]
-            return secrets.compare_digest(given.encode(), self._secret.encode())
-        # Or a site could point its own name at this machine.
-        return headers.get("host", "").rsplit(":", 1)[0] in LOOPBACK_NAMES
+def _refusal(secret: str, request: Request) -> Response | None:
+    # Another site cannot send a header of its choosing without our leave.
+    is_own = request.method == "GET" or "x-planemark" in request.headers
+    given = request.scope["path"].removeprefix("/").partition("/")[0]
+    knows_way = (
+        secrets.compare_digest(given.encode(), secret.encode())
+        if secret
+        else names_loopback(request)
+    )
+    return None if is_own and knows_way else refused(403, "Open the link that the guide printed.")
 
 
 def guide_app(desk: Desk, secret: str = "") -> Starlette:
@@ -78,7 +66,7 @@ def guide_app(desk: Desk, secret: str = "") -> Starlette:
         async def endpoint(request: Request) -> Response:
             asked = defaultdict(str, request.query_params)
             try:
-                answer = await asyncio.wrap_future(worker.submit(work, asked, await _body(request)))
+                answer = await asyncio.wrap_future(worker.submit(work, asked, await request.body()))
             except (PlanemarkError, ClientDisconnect) as error:
                 return JSONResponse({"error": str(error)}, 400, HEADERS)
             except OSError as error:
@@ -105,16 +93,9 @@ def guide_app(desk: Desk, secret: str = "") -> Starlette:
     routes += [Route("/targets", answering(lambda q, _: desk.targets(q["target"])))]
     routes += [Route(path, answering(work), methods=["POST"]) for path, work in posts.items()]
     mount = Mount(f"/{secret}", routes=routes)
-    return Starlette(routes=[mount], middleware=[Middleware(_Gate, secret=secret)])
-
-
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MOST_UPLOAD_BYTES:
-            raise HTTPException(413, f"An upload may be {MOST_UPLOAD_BYTES >> 20} MB at most.")
-    return bytes(body)
+    return Starlette(
+        routes=[mount], middleware=[Middleware(Gate, refusal=partial(_refusal, secret))]
+    )
 
 
 def _not_saved(error: OSError) -> str:
@@ -136,14 +117,7 @@ def serve(desk: Desk, port: int, lan: bool) -> None:
     """Until Ctrl-C."""
     secret = secrets.token_urlsafe(16) if lan else ""
     with ExitStack() as stack:
-        try:
-            listener = stack.enter_context(socket.create_server(("" if lan else "127.0.0.1", port)))
-        except OSError as error:
-            raise ProjectError(
-                f"Port {port} cannot be used: {error.strerror}. Give another --port."
-            ) from error
-        # Or each small answer would wait 40 ms for an acknowledgement.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        listener = stack.enter_context(listening("" if lan else "127.0.0.1", port))
         port, certificate = listener.getsockname()[1], None
         if lan:
             import segno
@@ -158,14 +132,7 @@ def serve(desk: Desk, port: int, lan: bool) -> None:
         else:
             links = [f"http://127.0.0.1:{port}/"]
         say("\n".join(f"Open {link}" for link in links))
-        config = uvicorn.Config(
-            guide_app(desk, secret),
-            log_level="error",
-            lifespan="off",
-            ws="none",
-            ssl_certfile=certificate,
-        )
-        uvicorn.Server(config).run([listener])
+        run(guide_app(desk, secret), listener, certificate)
 
 
 def _own_addresses() -> list[str]:

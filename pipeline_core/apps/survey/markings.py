@@ -27,8 +27,8 @@ class Sighting:
     line: dict[str, Any]
     frame_px: int
     # Links, from the page.
-    picture: str
-    overlay: str
+    picture: str | None
+    overlay: str | None
 
     @property
     def seconds(self) -> float:

@@ -6,8 +6,8 @@ from typing import Any
 
 from pipeline_core.apps.survey.markings import Marking
 from pipeline_core.geometry.earth import Position
-from pipeline_core.media.exif import taken
 from pipeline_core.media.gps import GpsTrack
+from pipeline_core.media.images import taken
 from pipeline_core.media.video import recorded_at
 
 # How far a position may be from the marking: a camera's, and one read off an orthophoto.

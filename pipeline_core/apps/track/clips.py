@@ -1,15 +1,13 @@
-"""Track a whole video or a camera: lines, an overlay video and a stabilised one."""
+"""Track a video, a stream or a camera: lines, an overlay video and a stabilised one."""
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import count
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from pipeline_core.apps.batch.batch import one_ahead
 from pipeline_core.apps.batch.gallery import OVERLAY_SIDE, with_alignments
 from pipeline_core.apps.listing import Listing, PhotoResult
 from pipeline_core.apps.track.tracker import Tracker
@@ -20,6 +18,7 @@ from pipeline_core.errors import ImageError
 from pipeline_core.files import claimed_folder, whole_file
 from pipeline_core.geometry.plane import Array
 from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.media.streams import address_frames, camera_frames, is_address, without_secrets
 from pipeline_core.media.video import Frame, read_frames, video_writer
 
 LINES, OVERLAY, RECTIFIED = "track.jsonl", "overlay.mp4", "rectified.mp4"
@@ -29,26 +28,33 @@ class _NothingFoundError(Exception):
     """Unwinds the writers, so that no file of theirs appears."""
 
 
-def track_source(tracker: Tracker, source: Path, listing: Listing, out: Path | None) -> None:
-    """`source` is a file or a camera's number."""
-    is_camera = str(source).isdecimal() and len(str(source)) < 4 and not source.exists()
-    if out and source.resolve() in [(out / name).resolve() for name in (OVERLAY, RECTIFIED)]:
-        raise ImageError(f"{source} lies where --out would write. Give another --out folder.")
-    frames = _camera(int(str(source))) if is_camera else read_frames(source)
+def track_source(
+    tracker: Tracker, typed: str, listing: Listing, out: Path | None, patience_seconds: float
+) -> None:
+    """`typed` is a file, an address or a camera's number."""
+    source, is_live = without_secrets(typed) if is_address(typed) else typed, True
+    if is_address(typed):
+        frames = address_frames(typed, patience_seconds)
+    elif typed.isdecimal() and len(typed) < 4 and not Path(typed).exists():
+        frames = camera_frames(int(typed), patience_seconds)
+    else:
+        if out and Path(typed).resolve() in [(out / n).resolve() for n in (OVERLAY, RECTIFIED)]:
+            raise ImageError(f"{source} lies where --out would write. Give another --out folder.")
+        frames, is_live = _one_ahead(read_frames(Path(typed))), False
     aligned = total = 0
     try:
         with ExitStack() as stack:
             files = _Files(stack, out) if out else None
             try:
-                for frame in progress(frames if is_camera else one_ahead(frames), "Tracking"):
+                for frame in progress(frames, "Tracking"):
                     result = _tracked(tracker, source, frame)
-                    listing.add(result)
+                    listing.add(result.title, result.lines)
                     total += 1
                     aligned += any(found.verdict == "aligned" for found in result.alignments)
                     if files:
                         files.add(result, frame)
             except KeyboardInterrupt:
-                if not is_camera:
+                if not is_live:
                     raise
             if not aligned:
                 raise _NothingFoundError
@@ -58,7 +64,7 @@ def track_source(tracker: Tracker, source: Path, listing: Listing, out: Path | N
         say(f"Aligned in {aligned} of {total} frames.")
 
 
-def _tracked(tracker: Tracker, source: Path, frame: Frame) -> PhotoResult:
+def _tracked(tracker: Tracker, source: str, frame: Frame) -> PhotoResult:
     started = time.perf_counter()
     found = tracker.track(frame.pixels)
     reason = None if found else why_absent(Pyramid(frame.pixels))
@@ -66,19 +72,13 @@ def _tracked(tracker: Tracker, source: Path, frame: Frame) -> PhotoResult:
     return PhotoResult(source, found, ms, reason, frame=frame.index, seconds=frame.seconds)
 
 
-def _camera(number: int) -> Iterator[Frame]:
-    """Until Ctrl-C, or until the camera goes."""
-    camera, started = cv2.VideoCapture(number), time.monotonic()
-    try:
-        for index in count():
-            is_read, bgr = camera.read()
-            if not is_read and index == 0:
-                raise ImageError(f"Camera {number} gives no picture. Check that it is free.")
-            if not is_read:
-                return
-            yield Frame(index, time.monotonic() - started, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
-    finally:
-        camera.release()
+def _one_ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """Decode the next frame while this one is tracked, and no further, so memory stays flat."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, frames, None)
+        while (ready := coming.result()) is not None:
+            coming = pool.submit(next, frames, None)
+            yield ready
 
 
 class _Files:
@@ -91,7 +91,7 @@ class _Files:
         self._first: Alignment | None = None
 
     def add(self, result: PhotoResult, frame: Frame) -> None:
-        self._lines.add(result)
+        self._lines.add(result.title, result.lines)
         self._overlay.add(
             with_alignments(Pyramid(frame.pixels), result.alignments, OVERLAY_SIDE), frame.seconds
         )

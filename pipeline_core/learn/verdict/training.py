@@ -16,7 +16,7 @@ from pipeline_core.learn.verdict.cases import Case, cases
 from pipeline_core.store.pretraining_params import PretrainingParams
 from pipeline_core.store.verdict import Perceptron, VerdictModel
 from pipeline_core.synthesis.materials import Materials
-from pipeline_core.synthesis.workers import map_on_workers
+from pipeline_core.workers import map_on_workers
 
 HIDDEN, STEPS, MEMBERS = 32, 600, 3
 DECAY, INPUT_NOISE = 1e-3, 0.2

@@ -1,0 +1,1 @@
+"""`planemark serve`: aligning and comparing over HTTP."""
