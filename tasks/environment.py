@@ -35,6 +35,9 @@ def prepare_for_training() -> None:
             )
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
+    from pipeline_core.media.limits import lift_pillows_limit
+
+    lift_pillows_limit()
 
 
 @contextmanager

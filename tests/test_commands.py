@@ -120,10 +120,12 @@ def test_a_server_that_is_down_is_named(empty, variable):
 
 
 def test_a_new_project_inherits_no_run_of_the_checkout(tmp_path, monkeypatch):
-    template = shutil.copytree(scaffold.TEMPLATE, tmp_path / "template")
+    template = scaffold.create_project(tmp_path / "checkout", examples=True).root
+    (template / "targets/private.jpg").write_text("a user's own")
     set_yaml_value(template / "params.yaml", ["profile"], "smoke")
     monkeypatch.setattr(scaffold, "TEMPLATE", template)
-    params = load_params(scaffold.create_project(tmp_path / "new", examples=False).params)
+    params = load_params(scaffold.create_project(tmp_path / "new", examples=True).params)
+    assert not (tmp_path / "new/targets/private.jpg").exists()
     assert params.profile == "quick"
 
 

@@ -1,3 +1,7 @@
+import io
+import struct
+import warnings
+
 import cv2
 import numpy as np
 import pytest
@@ -8,7 +12,7 @@ from support import ground
 from pipeline_core.errors import ImageError
 from pipeline_core.geometry.plane import resizing, shift, stretch
 from pipeline_core.media import images
-from pipeline_core.media.images import find_pictures, read_rgb
+from pipeline_core.media.images import find_pictures, read_rgb, taken
 from pipeline_core.media.pyramid import Pyramid
 
 PICTURE = ground((96, 64))
@@ -98,3 +102,30 @@ def test_a_large_jpeg_gives_the_same_views_and_is_decoded_whole_only_for_a_close
     assert lazy.late_seconds == 0
     assert np.array_equal(lazy.view(near, (300, 300)), whole.view(near, (300, 300)))
     assert (lazy.late_seconds > 0) == is_reduced
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
+def test_an_uncompressed_tiff_is_turned_whole(tmp_path, mode):
+    picture = np.arange(24, dtype=np.uint8).reshape(4, 6)
+    Image.fromarray(picture).convert(mode).save(tmp_path / "a.tif", tiffinfo={0x0112: 6})
+    assert (read_rgb(tmp_path / "a.tif")[..., 0] == np.rot90(picture, -1)).all()
+
+
+# A tag that should hold a fraction, with text, with too many numbers, and pointing nowhere.
+@pytest.mark.parametrize(
+    "odd", [(0x011A, 2, 4, 0x41414100), (0x0128, 9, 1, 2**31), (0x8769, 4, 1, 9999)]
+)
+def test_an_odd_exif_value_does_not_keep_a_photo_from_being_turned(odd):
+    entries = struct.pack(">HHII", 0x0112, 3, 1, 6 << 16) + struct.pack(">HHII", *odd)
+    exif = b"Exif\0\0MM\0*\0\0\0\x08\0\x02" + entries + bytes(4)
+    Image.new("RGB", (60, 40)).save(file := io.BytesIO(), "JPEG", exif=exif)
+    with warnings.catch_warnings(action="ignore"):
+        assert Pyramid.open(file).wh == (40, 60)
+        assert taken(file).time is None
+
+
+@pytest.mark.parametrize("tags", [{254: 1}, {50706: b"\1\4\0\0"}])
+def test_a_raw_file_is_not_read_as_its_thumbnail(tmp_path, tags):
+    Image.new("RGB", (160, 120)).save(tmp_path / "a.nef", "TIFF", tiffinfo=tags)
+    with pytest.raises(ImageError, match=r"a\.nef is a camera's RAW file"):
+        read_rgb(tmp_path / "a.nef")

@@ -144,3 +144,15 @@ def test_a_labelled_set_from_windows_opens(tmp_path):
     truth = {"targets": [{"name": "a", "reference": "references\\a.png", "box": [0, 0, 99, 49]}]}
     (tmp_path / "truth.json").write_text(json.dumps(truth), "utf-16")
     assert render_target(read_labelled_set(tmp_path / "truth.json").sources[0]).wh == (100, 50)
+
+
+def test_text_in_a_missing_font_is_drawn_and_said(tmp_path, capsys):
+    (path := tmp_path / "fifty.svg").write_text(
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 100 100">'
+        '<circle cx="50" cy="50" r="44" fill="none" stroke="black" stroke-width="8"/>'
+        '<text x="24" y="66" font-size="46" font-family="No Such Font">50</text></svg>'
+    )
+    mask = render_target(Source(path, "fifty")).mask
+    middle = slice(len(mask) // 3, -len(mask) // 3)
+    assert 0.1 < mask[middle, middle].mean() / 255 < 0.6
+    assert "a font that is not installed" in capsys.readouterr().err

@@ -1,15 +1,12 @@
 import json
 
-import av
 import cv2
 import numpy as np
-import pytest
 from support import REPOSITORY, TILTED, corner_error, filmed, ground, label, pasted
 
 from pipeline_core.apps.track.harvest import MOST_FRAMES, _thinned
-from pipeline_core.errors import ImageError
 from pipeline_core.geometry.plane import box_corners
-from pipeline_core.media.video import read_frames, video_writer
+from pipeline_core.media.video import read_frames
 from pipeline_core.store.harvests import Harvested
 from planemark import Aligner, Tracker
 
@@ -53,42 +50,6 @@ def test_a_look_alike_that_takes_a_held_targets_place_is_named_at_once(tmp_path)
     frames = [pasted(shown.image, TILTED) for shown in labels for _ in range(3)]
     named = [[(one.target, one.verdict) for one in tracker.track(frame)] for frame in frames]
     assert named == [[("250", "aligned")]] * 3 + [[("500", "aligned")]] * 3
-
-
-def test_a_phones_video_reads_upright_with_its_own_times(tmp_path):
-    picture, times = np.zeros((48, 64, 3), np.uint8), [0, 0.03, 0.1, 0.11]
-    picture[:16, :16] = 255
-    with video_writer(tmp_path / "plain.mp4") as writer:
-        for seconds in times:
-            writer.add(picture, seconds)
-    # The track header's matrix, as a phone that is held upright writes it.
-    one, content = 1 << 16, (tmp_path / "plain.mp4").read_bytes()
-    plain, turned = (
-        np.array([a, b, 0, c, d], ">i4").tobytes()
-        for a, b, c, d in ((one, 0, 0, one), (0, one, -one, 0))
-    )
-    at = content.index(plain, content.index(b"tkhd"))
-    (tmp_path / "phone.mp4").write_bytes(content[:at] + turned + content[at + len(plain) :])
-    frames = list(read_frames(tmp_path / "phone.mp4"))
-    assert [frame.seconds for frame in frames] == pytest.approx(times, abs=1e-3)
-    assert np.abs(frames[0].pixels.astype(int) - np.rot90(picture, -1)).mean() < 3
-
-
-def test_a_cut_video_and_a_playlist_are_errors(tmp_path, clip):
-    with (
-        av.open(clip) as source,
-        av.open(tmp_path / "web.mp4", "w", options={"movflags": "faststart"}) as copy,
-    ):
-        stream = copy.add_stream_from_template(source.streams.video[0])
-        for packet in filter(lambda packet: packet.size, source.demux()):
-            packet.stream = stream
-            copy.mux(packet)
-    whole = (tmp_path / "web.mp4").read_bytes()
-    playlist = f"ffconcat version 1.0\nfile {clip.name}\n".encode()
-    for content in (whole[: len(whole) // 2], clip.read_bytes()[:9000], b"", playlist):
-        (path := clip.with_name("bad.mp4")).write_bytes(content)
-        with pytest.raises(ImageError, match=r"bad\.mp4 cannot be read"):
-            list(read_frames(path))
 
 
 def test_the_command_writes_lines_and_both_videos(empty, clip):

@@ -1,4 +1,4 @@
-"""What the guide's server and the service share: who may call, how much they may send, listening."""
+"""What the guide's server and the service share: who may call, with how much, and where."""
 
 import socket
 from collections.abc import Callable, Iterator

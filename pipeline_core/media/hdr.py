@@ -1,4 +1,4 @@
-"""High dynamic range video, as an ordinary screen shows it. The curves are those of ITU-R BT.2100."""
+"""High dynamic range video, as an ordinary screen shows it. The curves are ITU-R BT.2100's."""
 
 from functools import cache
 

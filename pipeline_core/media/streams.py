@@ -54,9 +54,7 @@ def address_frames(address: str, patience_seconds: float) -> Iterator[Frame]:
 
     name, trusted = without_secrets(address), ssl.get_default_verify_paths().cafile
     options = OPTIONS | ({"ca_file": trusted} if trusted else {})
-    connect = partial(
-        av.open, address, "r", options=options, timeout=SILENCE_SECONDS, metadata_errors="ignore"
-    )
+    connect = partial(av.open, address, "r", options=options, timeout=SILENCE_SECONDS)
 
     def pictures() -> Pictures:
         with suppress(av.FFmpegError), unread.pop() if unread else connect() as container:

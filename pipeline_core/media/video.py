@@ -48,7 +48,7 @@ def _opened(path: Path) -> Iterator[Any]:
         options = {"format_whitelist": CONTAINERS}
         with (
             path.open("rb") as stream,
-            av.open(stream, "r", options=options, metadata_errors="ignore") as container,
+            av.open(stream, "r", options=options) as container,
         ):
             if not container.streams.video:
                 raise ImageError(f"{path} has no picture in it. Give a video.")

@@ -200,7 +200,7 @@ def focus_size(aspect: Array) -> Array:
 
 
 def name_key(name: str) -> str:
-    """Names match in any letter case and however their accents are encoded, as files' do on macOS."""
+    """Names match in any letter case and however their accents are encoded, as on a Mac's disk."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
