@@ -9,6 +9,8 @@ SECTIONS = [
     "repro",
     "commands",
     "calls",
+    "batches",
+    "service",
     "targets",
     "stages",
     "history",

@@ -24,6 +24,7 @@ print(statistics.median(times))
 """
 CALLS = {
     "`Aligner.load`": "lambda _: Aligner.load(model)",
+    "`Aligner.add`, and the index": "lambda picture: Aligner.from_reference(picture).finder",
     "`Aligner.align`": "Aligner.load(model).align",
     "The same, from a reference": "Aligner.from_reference(reference).align",
     "SIFT, told the target": "sift_aligner(reference)",

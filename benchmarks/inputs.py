@@ -8,12 +8,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.costs import HERE, WORK
+from benchmarks.costs import HERE, WORK, cost_of, new_project
 from pipeline_core.files import whole_folder
 from pipeline_core.geometry.plane import Array, box_corners, homography_between, project
 from pipeline_core.media.images import decode, encode, resize, scaled_wh, size_wh
 from pipeline_core.media.video import video_writer
 from pipeline_core.store.params import load_params
+from pipeline_core.store.project import Project
 from pipeline_core.synthesis.clutter import clutter, find_photos
 from pipeline_core.synthesis.scenes import scene
 from pipeline_core.targets.render import Source, render_target
@@ -73,6 +74,21 @@ def photos(folder: Path, count: int, times_the_pixels: int = 1) -> None:
     targets = [{"name": "astronaut", "reference": str(REFERENCE)}]
     (folder / "truth.json").write_text(json.dumps({"targets": targets, "photos": listed}))
     (folder / "pairs.csv").write_text("\n".join(pairs))
+
+
+@kept
+def thumbnails(folder: Path, count: int) -> None:
+    """Small, so that a very long batch takes minutes."""
+    small = [encode(resize(decode(_scene(n, 1)[0]), (320, 240)), "JPEG") for n in range(SCENES)]
+    for index in range(count):
+        (folder / f"{index}.jpg").write_bytes(small[index % SCENES])
+
+
+def posters_project() -> Project:
+    """Untrained, with the reference among 23 targets."""
+    project = new_project("posters", "quick")
+    cost_of(project.root, "planemark", "add", REFERENCE, *references(22).iterdir())
+    return project
 
 
 @kept

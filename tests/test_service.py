@@ -6,13 +6,12 @@ import re
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 
-import httpx
 import numpy as np
 import pytest
 from PIL import Image
+from servers import serving
 from support import REPOSITORY, TILTED, Workspace, corner_error, pasted, wait_for
 
 from pipeline_core.files import whole_folder
@@ -25,23 +24,6 @@ PHOTO = {"photo": ("visit.png", encode(PIXELS))}
 TOKEN = "a token of enough letters"
 
 
-@contextmanager
-def serving(place, *options):
-    server = place.start("planemark", "serve", "--port", "0", *options)
-    try:
-        (port,) = wait_for(lambda: re.findall(r":(\d+)/docs", server.output()), 60)
-        with httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False
-        ) as client:
-            yield client
-        server.terminate()
-        server.wait(30)
-        wait_for(lambda: not place.processes(), 30)
-        assert "Traceback" not in server.output()
-    finally:
-        place.end_processes()
-
-
 def add(client, path, **said):
     return client.post("/targets", files={"picture": (path.name, path.read_bytes())}, data=said)
 
@@ -50,7 +32,7 @@ def add(client, path, **said):
 def client(tmp_path_factory):
     """Outside any project."""
     place = Workspace(tmp_path_factory.mktemp("service"))
-    with serving(place, "--threads", "1", "--most-mb", "3", "--queue", "2") as made:
+    with serving(place, "serve", "--threads", "1", "--most-mb", "3", "--queue", "2") as made:
         assert made.post("/align", files=PHOTO).status_code == 409
         regions = json.dumps({"helmet": [300, 350, 500, 500]})
         assert add(made, ASTRONAUT, size_mm="400x400", regions=regions).status_code == 201
@@ -132,7 +114,7 @@ def test_another_address_needs_a_token(empty):
 def test_a_project_changes_under_load_and_no_request_fails(empty):
     shutil.copy(ASTRONAUT, empty.project.targets)
     empty.variables["PLANEMARK_TOKEN"] = TOKEN
-    with serving(empty) as client, ThreadPoolExecutor(4) as pool:
+    with serving(empty, "serve") as client, ThreadPoolExecutor(4) as pool:
         assert [client.get(path).status_code for path in ("/targets", "/health")] == [401, 200]
         client.headers["Authorization"] = f"Bearer {TOKEN}"
 
