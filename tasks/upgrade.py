@@ -11,7 +11,7 @@ from pipeline_core.store.migrations import migrate_experiments, migrate_graph, m
 from pipeline_core.store.params import load_params
 from pipeline_core.store.project import Project
 from tasks.code_links import link_code
-from tasks.scaffold import FILES, TEMPLATE
+from tasks.scaffold import TEMPLATE
 
 
 def require_current(project: Project) -> None:
@@ -23,8 +23,8 @@ def upgrade_project(project: Project) -> list[str]:
     """Returns the names of the files that changed."""
     load_params(project.params)  # A mistake in it is named before anything is touched.
     link_code(project)
-    if not (note := project.root / FILES["train.md"]).parent.exists():
-        write_bytes(note, (TEMPLATE / "train.md").read_bytes())
+    if not (project.root / (note := "labelled/train/README.md")).parent.exists():
+        write_bytes(project.root / note, (TEMPLATE / note).read_bytes())
     # dvc.yaml last, since it is what marks a project as outdated.
     migrations: dict[str, Callable[[Any], None]] = {
         "params.yaml": migrate_params,

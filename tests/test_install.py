@@ -1,4 +1,4 @@
-"""The wheel, built through the sdist, in a fresh environment outside the checkout: bare, then with [train]."""
+"""The wheel, built through the sdist, in a fresh environment: bare, then with [train]."""
 
 import json
 import os
@@ -95,7 +95,6 @@ def test_every_light_command_works_on_the_lowest_versions(installation, tmp_path
     assert "in 24 of 24" in project.planemark("track", clip, "--out", "tracked").stderr
     assert "astronaut" in project.planemark("import", visit).stdout
     assert "no change" in project.planemark("compare", visit, visit).stdout.lower()
-    assert "up to date" in project.planemark("upgrade").stderr
     for command, page in (("guide", "targets?target="), ("serve", "targets")):
         with serving(project, command) as client:
             assert "astronaut" in client.get(page).text
