@@ -73,8 +73,7 @@ class Processes:
     """A pool that outlives the death of a worker."""
 
     def __init__(self, work: Callable[[Any], Any], size: int, start_method: str) -> None:
-        context = multiprocessing.get_context(start_method)
-        self._new = lambda size: ProcessPoolExecutor(size, context, _adopt, (work,))
+        self._work, self._context = work, multiprocessing.get_context(start_method)
         self.size, self._pool = size, self._new(size)
 
     def submit(self, job: Any) -> Future[Any]:
@@ -91,6 +90,9 @@ class Processes:
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+    def _new(self, size: int) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(size, self._context, _adopt, (self._work,))
 
 
 @contextmanager

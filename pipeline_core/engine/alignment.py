@@ -57,26 +57,13 @@ class Alignment:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its figures and its geometry, without any picture."""
-        measured, paint, unit_xy = (
-            self.measurement,
-            self.measurement.paint,
-            self.measurement.unit_xy,
-        )
-        figures = Measurement(
-            self.pose,
-            np.array([unit_xy.min(axis=0), unit_xy.max(axis=0)]),
-            measured.agrees,
-            measured.share_in_frame,
-            measured.error_px,
-            paint and replace(paint, kept=np.zeros((0, 0))),
-        )
-        own = vars(self) | {"photo": Unseen(self.photo.wh, self.photo.camera)}
-        return _unpickled, (
-            self.pose.target.entry,
-            self.pose.warp,
-            vars(figures) | {"pose": None},
-            own | {"measurement": None},
-        )
+        measured, photo = self.measurement, Unseen(self.photo.wh, self.photo.camera)
+        box_xy = np.array([measured.unit_xy.min(axis=0), measured.unit_xy.max(axis=0)])
+        paint = measured.paint and replace(measured.paint, kept=np.zeros((0, 0)))
+        figures = box_xy, measured.agrees, measured.share_in_frame, measured.error_px, paint
+        judged = self.reason, self.confidence, self.error_px, self.score
+        rest = *judged, photo, self.keypoints_on_target
+        return _unpickled, (self.pose.target.entry, self.pose.warp, figures, rest)
 
     def __deepcopy__(self, _: object = None) -> "Alignment":
         return self
@@ -270,11 +257,8 @@ class Alignment:
         return {"side": side} | {name: xy.round(2).tolist() for name, xy in places.items()}
 
 
-def _unpickled(
-    entry: dict[str, Any], warp: Warp, figures: dict[str, Any], own: dict[str, Any]
-) -> Alignment:
-    pose = Pose(Target.of(entry, _left_behind), warp)
-    return Alignment(**own | {"measurement": Measurement(**figures | {"pose": pose})})
+def _unpickled(entry: dict[str, Any], warp: Warp, figures: Any, rest: Any) -> Alignment:
+    return Alignment(Measurement(Pose(Target.of(entry, _left_behind), warp), *figures), *rest)
 
 
 def _left_behind(part: str) -> bytes:

@@ -21,7 +21,8 @@ WHITE = 4096
 
 def in_standard_range(rgb16: Array, transfer: int) -> Array:
     """8-bit sRGB."""
-    return _shown()[cv2.transform(_light(transfer)[rgb16], SRGB_FROM_BT2020)]
+    light: Array = cv2.transform(_light(transfer)[rgb16], SRGB_FROM_BT2020)
+    return _shown()[light]
 
 
 @cache

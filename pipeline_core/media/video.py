@@ -86,7 +86,7 @@ def frames_of(container: Any, every_seconds: float = 0.0) -> Iterator[Frame]:
             yield Frame(index, seconds, as_shown(frame, stream.sample_aspect_ratio))
 
 
-def as_shown(frame: Any, pixel_aspect: Fraction | None) -> Array:
+def as_shown(frame: Any, pixel_aspect: Any) -> Array:
     """A decoded frame in sRGB, with square pixels, turned and mirrored as its file says."""
     if frame.color_trc in (PQ, HLG):
         pixels = in_standard_range(frame.to_ndarray(format="rgb48le"), frame.color_trc)
