@@ -18,7 +18,7 @@ from pipeline_core.engine.locate.homonav import HomoNavLocator
 from pipeline_core.engine.locate.search import EncoderLocator
 from pipeline_core.engine.locate.second_try import SecondTry
 from pipeline_core.engine.mix_ups import mixed_up
-from pipeline_core.engine.proposal import Locator, Proposal, by_place
+from pipeline_core.engine.proposal import Locator, Pose, Proposal, by_place
 from pipeline_core.engine.reasons import MIRRORED
 from pipeline_core.engine.shape.judge import judge as judge_shape
 from pipeline_core.engine.shape.locator import SpotLocator
@@ -158,10 +158,15 @@ class Aligner:
         proposals = self.locator.glance(photo)
         return self.answers(photo, (one for one in proposals if one.target.kind == "photo"))
 
-    def looks(self, photo: Pyramid) -> Iterator[list[Proposal]]:
-        """The proposals of each look at the photo. A look is taken only when it is asked for."""
-        locators: list[Locator] = [one for one in (self.locator, self.spotter, self.homonav) if one]
-        return chain.from_iterable(locator.propose(photo) for locator in locators)
+    def looks(self, photo: Pyramid, known: Sequence[Pose] = ()) -> Iterator[list[Proposal]]:
+        """The proposals of each look at the photo. A look is taken only when it is asked for.
+
+        What is `known` to be there need not be proposed again.
+        """
+        others: list[Locator] = [one for one in (self.spotter, self.homonav) if one]
+        yield from self.locator.propose(photo, known)
+        for locator in others:
+            yield from locator.propose(photo)
 
     def answers(self, photo: Pyramid, proposals: Iterable[Proposal]) -> Iterator[Alignment]:
         kinds = {target.kind for target in self._wanted}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -66,22 +67,45 @@ def fit_bend(
     `weights` are (N, 2, 2), and `misfit_xy` is what the best account so far leaves.
     """
     across, down = _basis(box_xy, counts, points_xy)
-    design = (down[:, :, None] * across[:, None]).reshape(len(points_xy), -1)
+    near_across, near_down = _overlaps(across), _overlaps(down)
     weights = weights / np.median(np.trace(weights, axis1=1, axis2=2) / 2)
     amplitude = np.mean(shifts_xy**2) * CURVATURE**2 / np.prod(np.subtract(counts, 3))
-    penalty = np.kron(np.eye(2), _curvature(*counts)) / (amplitude + 1e-9)
+    penalty = _curvature(*counts) / (amplitude + 1e-9)
     least = 1.0
     for _ in range(3):
         squared = np.einsum("ni,nij,nj->n", misfit_xy, weights, misfit_xy)
         # At first a misfit may be the bend itself, so only a gross one counts for less.
         typical = max(float(np.median(squared)), least * tolerance**2 / 4)
         robust = weights / (typical * (1 + squared / (4 * typical)) ** 2)[:, None, None]
-        xx, xy, yy = ((design.T * robust[:, i, j]) @ design for i, j in ((0, 0), (0, 1), (1, 1)))
-        pull = design.T @ np.einsum("nij,nj->ni", robust, shifts_xy)
-        controls = np.linalg.solve(np.block([[xx, xy], [xy, yy]]) + penalty, pull.T.ravel())
-        controls = controls.reshape(2, -1).T
-        misfit_xy, least = shifts_xy - design @ controls, least / 4
-    return Bend(box_xy, controls.reshape(*counts[::-1], 2))
+        xx, xy, yy = (
+            np.append((near_down.T * robust[:, i, j]) @ near_across, 0)[_places(*counts)]
+            for i, j in ((0, 0), (0, 1), (1, 1))
+        )
+        pull = (down.T * np.einsum("nij,nj->in", robust, shifts_xy)[:, None]) @ across
+        normal = np.block([[xx, xy], [xy, yy]]) + penalty
+        _, controls = cv2.solve(normal, pull.reshape(-1, 1), flags=cv2.DECOMP_CHOLESKY)
+        controls = controls.reshape(pull.shape)
+        fitted_xy = ((down @ controls) * across).sum(axis=2).T
+        misfit_xy, least = shifts_xy - fitted_xy, least / 4
+    return Bend(box_xy, controls.transpose(1, 2, 0).copy())
+
+
+def _overlaps(basis: Array) -> Array:
+    """(N, 4 * count): each control's weight times its own, and times those of the next three."""
+    count, padded = basis.shape[1], np.hstack([basis, np.zeros((len(basis), 3))])
+    return np.hstack([basis * padded[:, apart : apart + count] for apart in range(4)])
+
+
+@cache
+def _places(columns: int, rows: int) -> Array:
+    """For each pair of controls, its place among the products of `_overlaps`, or else -1."""
+    row, column = (
+        np.abs(own[:, None] - own) * count + np.minimum(own[:, None], own)
+        for own, count in zip(
+            np.divmod(np.arange(rows * columns), columns), (rows, columns), strict=True
+        )
+    )
+    return np.where((row < 4 * rows) & (column < 4 * columns), row * 4 * columns + column, -1)
 
 
 @cache
@@ -91,7 +115,7 @@ def _curvature(columns: int, rows: int) -> Array:
         [np.diff(np.eye(count), order, axis=0) for order in range(3)] for count in (columns, rows)
     )
     terms = np.vstack([np.kron(y[0], x[2]), np.sqrt(2) * np.kron(y[1], x[1]), np.kron(y[2], x[0])])
-    return terms.T @ terms + np.eye(rows * columns) / (rows * columns)
+    return np.kron(np.eye(2), terms.T @ terms + np.eye(rows * columns) / (rows * columns))
 
 
 def _basis(box_xy: Array, counts: tuple[int, int], points_xy: Array) -> list[Array]:

@@ -8,21 +8,25 @@ from pipeline_core.geometry.plane import Array
 
 def jacobian(points_xy: Array) -> Array:
     """(N, 2, 8): how points move with the terms of a homography near the identity."""
-    terms = np.zeros((len(points_xy), 2, 8))
-    terms[:, 0, :2] = terms[:, 1, 3:5] = points_xy
-    terms[:, 0, 2] = terms[:, 1, 5] = 1
-    terms[:, :, 6:] = -points_xy[:, :, None] * points_xy[:, None, :]
-    return terms
+    terms = np.zeros((2, 8, len(points_xy)))
+    terms[0, :2] = terms[1, 3:5] = points_xy.T
+    terms[0, 2] = terms[1, 5] = 1
+    terms[:, 6:] = -terms[0, :2, None] * terms[0, :2]
+    return terms.transpose(2, 0, 1)
 
 
 def near_identity(terms: Array) -> Array:
-    return np.eye(3) + np.append(terms, 0).reshape(3, 3)
+    return np.add([*terms, 0], (1, 0, 0, 0, 1, 0, 0, 0, 1)).reshape(3, 3)
+
+
+def deviations(points_xy: Array, covariance: Array) -> Array:
+    """How far points are expected to be off, given the covariance of the eight terms."""
+    moves = jacobian(points_xy)
+    return np.sqrt(((moves @ covariance) * moves).sum(axis=(1, 2)))
 
 
 def mean_deviation(points_xy: Array, covariance: Array) -> float:
-    """How far points are expected to be off, given the covariance of the eight terms."""
-    moves = jacobian(points_xy)
-    return float(np.sqrt(((moves @ covariance) * moves).sum(axis=(1, 2))).mean())
+    return float(deviations(points_xy, covariance).mean())
 
 
 def sigmoid(logits: ArrayLike) -> Array:

@@ -1,5 +1,6 @@
 """Plane transforms as 3x3 matrices, named `to_from_source`. Pixel centres are OpenCV's."""
 
+import math
 from typing import Any
 
 import cv2
@@ -13,8 +14,9 @@ UNIT_CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
 
 def project(to_from_source: Array, points_xy: ArrayLike) -> Array:
     """Map (N, 2) points."""
-    mapped = np.asarray(points_xy, float) @ to_from_source[:, :2].T + to_from_source[:, 2]
-    return mapped[:, :2] / mapped[:, 2:]
+    points = np.asarray(points_xy, float)
+    # A third of numpy's time on a few points, which is the usual case.
+    return cv2.perspectiveTransform(points[None], to_from_source)[0] if len(points) else points
 
 
 def box_corners(x0: float, y0: float, x1: float, y1: float) -> Array:
@@ -41,13 +43,13 @@ def shift(x: float, y: float) -> Array:
 
 
 def stretch(x: float, y: float) -> Array:
-    return np.diag([x, y, 1.0])
+    return np.array([[x, 0.0, 0.0], [0.0, y, 0.0], [0.0, 0.0, 1.0]])
 
 
 def resizing(source_wh: tuple[float, float], to_wh: tuple[float, float]) -> Array:
     """What `cv2.resize` does to coordinates: the outer edges map to each other."""
-    scaling = stretch(to_wh[0] / source_wh[0], to_wh[1] / source_wh[1])
-    return shift(-0.5, -0.5) @ scaling @ shift(0.5, 0.5)
+    x, y = to_wh[0] / source_wh[0], to_wh[1] / source_wh[1]
+    return np.array([[x, 0.0, (x - 1) / 2], [0.0, y, (y - 1) / 2], [0.0, 0.0, 1.0]])
 
 
 def from_evened(blob: Array, side: int, span: float) -> Array:
@@ -68,7 +70,7 @@ def area(quad_xy: Array) -> float:
 
 def extent(quad_xy: Array) -> float:
     """The side of a square of the same area."""
-    return float(np.sqrt(abs(area(quad_xy))))
+    return math.sqrt(abs(area(quad_xy)))
 
 
 def edge_lengths(quad_xy: Array) -> Array:

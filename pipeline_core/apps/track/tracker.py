@@ -1,15 +1,18 @@
 """HomoNav's tracking regime: measure where each target was, and search now and then for more."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.aligner import PLAINLY_SEEN, Aligner
 from pipeline_core.engine.alignment import Alignment, without_overlaps
 from pipeline_core.engine.proposal import Proposal, is_same_object
+from pipeline_core.engine.texture.following import Held
+from pipeline_core.engine.texture.judge import SURE
+from pipeline_core.geometry.fitting import sigmoid
 from pipeline_core.geometry.plane import Array, extent
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import PictureSource
@@ -17,10 +20,12 @@ from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import of_kind
 
 # One frame in so many gets the search's first look, which finds large targets, and all its looks.
-LOOK_EVERY = {"held": (10, 30), "glimpsed": (2, 6), "lost": (1, 4), "surveying": (1, 1)}
+LOOK_EVERY = {"held": (15, 60), "glimpsed": (2, 6), "lost": (1, 4), "surveying": (1, 1)}
 TRY_HARDER_EVERY = 60
-# Replaced strokes are sought in one frame in so many, and when the agreement falls by so much.
-INSPECT_EVERY, SUSPECT_FALL = 5, 0.02
+# A target is judged in one frame in so many, and whenever its look changes.
+JUDGE_EVERY = 15
+# The verdict of the frame before counts with this weight, and as no surer than this.
+MEMORY, MOST_TRUST = 0.8, 0.9
 # A move of under this many error bars is mostly noise, and is followed only slowly.
 NOISE_BARS = 2.0
 NOISE_PX = (0.3, 0.8)
@@ -33,6 +38,7 @@ class _Track:
 
     answer: Alignment
     velocity_xy: Array
+    held: Held | None = None
 
 
 class Tracker:
@@ -72,7 +78,7 @@ class Tracker:
         first, whole = LOOK_EVERY["surveying" if is_surveying else state]
         if self._frames % first:
             return []
-        looks = islice(self.aligner.looks(photo), 1 if self._frames % whole else None)
+        looks = islice(self.aligner.looks(photo, held), 1 if self._frames % whole else None)
         # Another name for what is held is measured too, and may take its place.
         further = (
             proposal
@@ -90,24 +96,48 @@ class Tracker:
     def _followed(self, photo: Pyramid, track: _Track) -> _Track | None:
         before, target = track.answer, track.answer.pose.target
         ahead = Warp.between(target.corners_xy, before.corners + track.velocity_xy)
-        known_from = before.agreement - SUSPECT_FALL if self._frames % INSPECT_EVERY else np.inf
-        close = Proposal(target, ahead, is_close=True, known_from=known_from)
-        starts = [close, Proposal(target, before.pose.warp)]
-        answer = None
-        for start in starts[1:] if before.reason else starts:
-            if start.is_plausible:
-                answer = next(self.aligner.answers(photo, [start]), answer)
-            if answer and answer.verdict == "aligned":
-                break
+        is_due = not self._frames % JUDGE_EVERY
+        held = track.held.followed(photo, ahead) if track.held and not is_due else None
+        answer = held.answer if held else self._judged(photo, before, ahead)
         if answer is None:
             return None
         moved_xy = answer.corners - before.corners
         has_jumped = (
             answer.target != before.target or np.abs(moved_xy).max() > extent(before.corners) / 2
         )
+        if not held and not before.reason and not has_jumped:
+            answer = _in_the_light_of(before, answer)
+        held = held or self._held(answer)
         if answer.reason or before.reason or has_jumped:
-            return _Track(answer, np.zeros((4, 2)))
-        return _Track(_steadied(answer, before.corners), 0.8 * moved_xy)
+            return _Track(answer, np.zeros((4, 2)), held)
+        return _Track(_steadied(answer, before.corners), 0.8 * moved_xy, held)
+
+    def _judged(self, photo: Pyramid, before: Alignment, ahead: Warp) -> Alignment | None:
+        target, answer = before.pose.target, None
+        starts = [Proposal(target, ahead, is_close=True), Proposal(target, before.pose.warp)]
+        for start in starts[1:] if before.reason else starts:
+            if start.is_plausible:
+                answer = next(self.aligner.answers(photo, [start]), answer)
+            if answer and (answer.verdict == "aligned" or answer.agreement > PLAINLY_SEEN):
+                break
+        return answer
+
+    def _held(self, answer: Alignment) -> Held | None:
+        """A shape, and a target that another may be taken for, is judged in every frame."""
+        target = answer.pose.target
+        is_plain = target.kind == "photo" and not self.aligner.catalogue.look_alikes(target)
+        return Held.of(answer) if is_plain else None
+
+
+def _in_the_light_of(before: Alignment, answer: Alignment) -> Alignment:
+    """A passing glint may look like other print, so one frame alone does not settle that."""
+    if answer.reason_code not in (None, "edition") or answer.paint_left is not None:
+        return answer
+    old, new = np.clip([before.confidence, answer.confidence], 1e-6, (MOST_TRUST, 1 - 1e-6))
+    confidence = float(sigmoid(MEMORY * np.log(old / (1 - old)) + np.log(new / (1 - new))))
+    return replace(
+        answer, confidence=confidence, reason=answer.reason if confidence < SURE else None
+    )
 
 
 def _steadied(answer: Alignment, before_xy: Array) -> Alignment:

@@ -28,8 +28,9 @@ class Encoder:
         self.digest, self.calibration = model.encoder_digest, model.calibration
 
     def photo(self, photo: Pyramid, view: View) -> Described:
-        marked = np.zeros((*view.wh[::-1], 4), np.uint8)
-        cv2.mixChannels([photo.view(view.source_from_view, view.wh)], [marked], [0, 0, 1, 1, 2, 2])
+        marked = cv2.cvtColor(photo.view(view.source_from_view, view.wh), cv2.COLOR_RGB2RGBA)
+        # A photo's fourth channel is 0. This is four times as fast as writing every fourth byte.
+        marked.view("<u4")[:] &= 0xFFFFFF
         return Described(view, *self._network(marked))
 
     def reference(self, rgba: Array, view: View, is_shape: bool) -> Described:

@@ -12,7 +12,7 @@ from pipeline_core.engine.texture.colour import colour_match
 from pipeline_core.engine.texture.comparison import CELL_PX, Comparison
 from pipeline_core.engine.texture.evidence import whole_evidence
 from pipeline_core.engine.texture.refine import HOPELESS, TextureFit
-from pipeline_core.engine.texture.strokes import NO_SPOTS, spot_evidence
+from pipeline_core.engine.texture.strokes import spot_evidence
 from pipeline_core.geometry.fitting import sigmoid
 from pipeline_core.geometry.plane import Array, area, box_corners, shared_area
 from pipeline_core.media.pyramid import Pyramid
@@ -34,7 +34,7 @@ def judge(fit: Measurement, photo: Pyramid, model: Model) -> Alignment | None:
     evidence = whole_evidence(compared)
     if all(model.verdict[question](evidence[question]) < 0 for question in ("there", "right")):
         return None
-    evidence["strokes"] = NO_SPOTS if fit.is_known else spot_evidence(compared)
+    evidence["strokes"] = spot_evidence(compared)
     doubts = doubts_of(evidence, model.verdict)
     confidence = confidence_of(doubts)
     reason = fit.doubt or (reasons.OUT_OF_VIEW if _is_sliver(fit, photo) else None)
@@ -46,9 +46,7 @@ def judge(fit: Measurement, photo: Pyramid, model: Model) -> Alignment | None:
     error_px = fit.least_error_px * np.exp(model.verdict["error"](evidence["error"]))
     error_px *= model.calibration.error_scales["photo"]
     score = fit.agreement + 0.3 * fit.colour_match
-    # The steps hold pictures, which an answer need not carry.
-    kept = Measurement(fit.pose, fit.unit_xy, fit.agrees, fit.share_in_frame, fit.error_px)
-    return Alignment(kept, reason, confidence, float(error_px), score, photo)
+    return Alignment(fit.plain(), reason, confidence, float(error_px), score, photo)
 
 
 def doubts_of(evidence: Mapping[str, Array], model: VerdictModel) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """A lens too mild for a bend still takes the corners off the plane that fits the patches."""
 
+import cv2
 import numpy as np
 
 from pipeline_core.engine.texture.steps import ERROR_INFLATION, Step
@@ -20,11 +21,15 @@ def off_plane_px(step: Step) -> float:
     photo_xy = project(photo_from_level, level_xy)
     misfits = (project(photo_from_level, level_xy + told_xy) - photo_xy).ravel()
     centre_xy, size_px = photo_xy.mean(axis=0), extent(pose.corners_xy)
-    rows, at_corners = (_ways((xy - centre_xy) / size_px) for xy in (photo_xy, pose.corners_xy))
-    rows = rows.reshape(len(misfits), -1)
-    terms = np.linalg.lstsq(rows, misfits)[0]
-    on_plane = np.linalg.lstsq(rows[:, :PLANE_TERMS], misfits)[0]
-    terms_of_lens = terms - np.append(on_plane, np.zeros(LENS_TERMS))
+    ways = _ways((np.concatenate([pose.corners_xy, photo_xy]) - centre_xy) / size_px)
+    at_corners, rows = ways[:4], ways[4:].reshape(len(misfits), -1)
+    normal, pull = rows.T @ rows + 1e-12 * np.eye(rows.shape[1]), rows.T @ misfits[:, None]
+    terms, on_plane = (
+        cv2.solve(normal[:count, :count], pull[:count])[1][:, 0]
+        for count in (PLANE_TERMS + LENS_TERMS, PLANE_TERMS)
+    )
+    terms_of_lens = terms.copy()
+    terms_of_lens[:PLANE_TERMS] -= on_plane
     explained, left = rows @ terms_of_lens, misfits - rows @ terms
     by_chance = LENS_TERMS * ERROR_INFLATION**2 * (left @ left) / len(left)
     real_share = max(0.0, 1 - by_chance / (explained @ explained + 1e-12))
@@ -33,6 +38,8 @@ def off_plane_px(step: Step) -> float:
 
 def _ways(points_xy: Array) -> Array:
     """(N, 2, 11): how they move with a plane's terms, and with a lens's strength and centre."""
-    squared = (points_xy * points_xy).sum(axis=1)[:, None, None]
-    centre = np.broadcast_to(np.eye(2), (len(points_xy), 2, 2))
-    return np.dstack([jacobian(points_xy), squared * np.dstack([points_xy, centre])])
+    ways = np.zeros((len(points_xy), 2, PLANE_TERMS + LENS_TERMS))
+    squared = np.vecdot(points_xy, points_xy)
+    ways[..., :PLANE_TERMS], ways[..., -3] = jacobian(points_xy), squared[:, None] * points_xy
+    ways[:, 0, -2] = ways[:, 1, -1] = squared
+    return ways

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from pipeline_core.engine.proposal import Pose, Proposal
-from pipeline_core.geometry.plane import Array, box_corners, project, resizing, shift
+from pipeline_core.geometry.plane import Array, box_corners, extent, project, resizing, shift
 from pipeline_core.media.images import grey, over, resize, scaled_wh, size_wh
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
@@ -57,6 +57,11 @@ class Part:
     def finest_px(self) -> float:
         """The root of its area in the best picture that there is of it."""
         return float(np.sqrt(self.share * np.prod(self.target.details_wh)))
+
+    def finest_px_in(self, pose: Pose) -> float:
+        """The size up to which both the photo and the reference have detail."""
+        seen_px = extent(project(pose.photo_from_target, self.corners_xy))
+        return min(1.25 * seen_px, 1.1 * self.finest_px)
 
     def frame(self, size_px: float, least_side: int) -> tuple[Array, tuple[int, int]]:
         """For a picture of it with that root of its area: `target_from_picture`, and its size."""

@@ -14,6 +14,13 @@ from pipeline_core.media.images import size_wh
 WINDOW = (13, 13)
 # Every other pixel of the window is enough to correlate on.
 WINDOW_XY = np.mgrid[-6:7:2, -6:7:2].reshape(2, -1).astype(np.float32)
+# From those pixels to the differences between neighbours.
+_STEPS = np.hstack(
+    [
+        np.diff(np.eye(49, dtype=np.float32).reshape(49, 7, 7), axis=n).reshape(49, -1)
+        for n in (1, 2)
+    ]
+)
 # Grey levels of contrast below which a patch is taken for noise and not amplified. A dark
 # picture's floor is lower: this share of its own deviation.
 NOISE_FLOOR, FLOOR_SHARE = 4.0, 0.15
@@ -26,9 +33,13 @@ TILE_PX = 44
 def even_contrast(grey_image: Array) -> Array:
     """The same local mean and contrast everywhere, which takes out shade, glare and exposure."""
     smooth = cv2.GaussianBlur(grey_image, (3, 3), 0.7).astype(np.float32)
-    floor = np.clip(FLOOR_SHARE * smooth[::5, ::5].std(), 1, NOISE_FLOOR)
-    detail = smooth - cv2.blur(smooth, WINDOW)
-    contrast = cv2.sqrt(cv2.blur(detail * detail, WINDOW) + np.float32(floor**2))
+    floor = min(max(FLOOR_SHARE * cv2.meanStdDev(smooth[::5, ::5])[1].item(), 1), NOISE_FLOOR)
+    # In place, since fresh memory costs as much as these sums.
+    contrast = cv2.blur(smooth, WINDOW)
+    detail = cv2.subtract(smooth, contrast, smooth)
+    contrast = cv2.blur(np.square(detail), WINDOW, contrast)
+    contrast += floor**2
+    cv2.sqrt(contrast, contrast)
     return cv2.divide(detail, contrast, scale=CONTRAST_GAIN, dtype=cv2.CV_8S).view(np.uint8) ^ 128
 
 
@@ -41,10 +52,8 @@ def windows(image: Array, points_xy: Array) -> Array:
 
 def roughness(cut: Array) -> Array:
     """For each window, how much its neighbouring pixels differ, over how much any of them do."""
-    square = cut.reshape(-1, 7, 7)
-    steps = (square[:, 1:] - square[:, :-1], square[:, :, 1:] - square[:, :, :-1])
-    squares = sum(np.einsum("nij,nij->n", step, step) for step in steps)
-    return squares / (np.einsum("ni,ni->n", cut, cut) + 1)
+    steps = cut @ _STEPS
+    return np.vecdot(steps, steps) / (np.vecdot(cut, cut) + 1)
 
 
 @dataclass(frozen=True)
@@ -126,6 +135,10 @@ class Patches:
         return self._softened[blur_px]
 
     @cached_property
+    def level_from_target(self) -> Array:
+        return np.linalg.inv(self.target_from_level)
+
+    @cached_property
     def level_xy(self) -> Array:
         tile, y = np.divmod(self.points_xy[:, 1], self._tile_wh[1])
         return self.origins_xy[tile.astype(int)] + np.column_stack([self.points_xy[:, 0], y])
@@ -144,9 +157,17 @@ class Patches:
     @cached_property
     def neighbours(self) -> Array:
         """(N, 2): for each patch, the nearest two that share no pixels with it."""
-        x, y = (np.abs(own[:, None] - own) for own in self.level_xy.T.astype(np.float32))
-        apart = np.where(np.maximum(x, y) < WINDOW[0], np.inf, x * x + y * y)
-        return apart.argpartition(1)[:, :2]
+        x, y = (np.square(own[:, None] - own) for own in self.level_xy.T.astype(np.float32))
+        apart = x + y
+        apart[cv2.max(x, y) < WINDOW[0] ** 2] = np.inf
+        nearest = apart.argmin(axis=1)
+        apart[np.arange(len(apart)), nearest] = np.inf
+        return np.column_stack([nearest, apart.argmin(axis=1)])
+
+    @cached_property
+    def root_firmness(self) -> Array:
+        """(N, 2, 2): whitened by it, a patch's misfit is as sure in each direction."""
+        return np.linalg.cholesky(self.firmness + 1e-9 * np.eye(2)).swapaxes(1, 2)
 
     @property
     def _tile_wh(self) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Measure a photo target's pose against the reference itself, from coarse to fine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -37,7 +38,27 @@ class TextureFit(Measurement):
     first: Step
     finest: Step
     last: Step
-    is_known: bool
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], last: Step) -> "TextureFit":
+        """`steps` are from coarse to fine."""
+        best = max(steps, key=lambda step: step.agreement)
+        seen, patches = best.tracks.in_frame, best.tracks.patches
+        return cls(
+            last.pose,
+            (patches.target_xy[seen] + 0.5) / patches.part.target.wh,
+            best.agrees[seen],
+            patches.part.share * float(seen.mean()),
+            last.error_px,
+            part=patches.part,
+            first=steps[0],
+            finest=[step for step in steps if step.agreement >= POOR * best.agreement][-1],
+            last=last,
+        )
+
+    def plain(self) -> Measurement:
+        """Without the steps' pictures, which an answer need not carry."""
+        return Measurement(self.pose, self.unit_xy, self.agrees, self.share_in_frame, self.error_px)
 
     @cached_property
     def least_error_px(self) -> float:
@@ -56,8 +77,7 @@ class TextureRefiner:
         part = Part.in_view(guess, photo)
         if part is None or (first := self._first_step(photo, part, guess)) is None:
             return None
-        seen_px = extent(project(first.pose.photo_from_target, part.corners_xy))
-        finest_px = min(1.25 * seen_px, 1.1 * part.finest_px)
+        finest_px = part.finest_px_in(first.pose)
         steps, last = [first], first
         if first.agreement >= HOPELESS or guess.is_exact:
             start = guess if guess.is_exact and first.agreement < POOR else first.pose
@@ -68,24 +88,11 @@ class TextureRefiner:
                 if step is None:
                     break
                 steps.append(step)
-                last = _better(last, step)
+                last = better(last, step)
                 start = last.pose
         if last is steps[-1] and finest_px > FINE[0] and not guess.is_close:
             last = self._at_full_size(photo, part, last, finest_px)
-        best = max(steps, key=lambda step: step.agreement)
-        seen, target_xy = best.tracks.in_frame, best.tracks.patches.target_xy
-        return TextureFit(
-            last.pose,
-            (target_xy[seen] + 0.5) / part.target.wh,
-            best.agrees[seen],
-            part.share * float(seen.mean()),
-            last.error_px,
-            part=part,
-            first=first,
-            finest=[step for step in steps if step.agreement >= POOR * best.agreement][-1],
-            last=last,
-            is_known=best.agreement >= guess.known_from,
-        )
+        return TextureFit.of(steps, last)
 
     def _first_step(self, photo: Pyramid, part: Part, guess: Proposal) -> Step | None:
         patches = self._patches(part, *FIRST)
@@ -142,7 +149,7 @@ class TextureRefiner:
             step = exact_step(track(photo, last.pose, tiles, reach=0), part)
             if step and (last.pose.warp.bend or shows_a_bend(step)):
                 step = with_bend(step, part)
-            if step is None or _better(last, step) is last:
+            if step is None or better(last, step) is last:
                 break
             last = step
         return last
@@ -160,7 +167,7 @@ def _finer_levels(step: Step, finest_px: float) -> list[tuple[int, int]]:
     return levels[-1:] if is_sure else levels
 
 
-def _better(coarse: Step, fine: Step) -> Step:
+def better(coarse: Step, fine: Step) -> Step:
     """A step may never spoil a better pose."""
     if fine.agrees.sum() < LEAST_FINE_POINTS:
         return coarse

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from pipeline_core.engine.proposal import Pose
 from pipeline_core.engine.texture.parts import Part
 from pipeline_core.engine.texture.tracks import LEAST_POINTS, Tracks
-from pipeline_core.geometry.fitting import jacobian, mean_deviation, near_identity
+from pipeline_core.geometry.fitting import deviations, jacobian, near_identity
 from pipeline_core.geometry.plane import Array, extent, from_affine, project, shift, stretch
 
 TOLERANCE_PX = 1.5
@@ -17,6 +18,7 @@ TOLERANCE_PX = 1.5
 ERROR_INFLATION = 2.0
 # In standard errors: neighbours' misfits that are more alike than this are no accident.
 SIGNIFICANT = 3.0
+_RIDGE = 1e-9 * np.eye(8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +59,14 @@ class Step:
 
 
 def weights_of(tracks: Tracks) -> Array:
-    """(N, 2, 2), for the matched patches. One that correlates less is noisier, in this ratio."""
-    correlation = tracks.correlation[tracks.matched].clip(max=0.97)
-    return (
-        tracks.patches.firmness[tracks.matched] * (correlation / (1 - correlation))[:, None, None]
-    )
+    """(N, 2, 2), for the matched patches."""
+    return tracks.patches.firmness[tracks.matched] * _clarity(tracks)
+
+
+def _clarity(tracks: Tracks) -> Array:
+    """(N, 1, 1). A patch that correlates less is noisier, in this ratio."""
+    correlation = np.minimum(tracks.correlation[tracks.matched], 0.97)
+    return (correlation / (1 - correlation))[:, None, None]
 
 
 def rough_step(tracks: Tracks | None) -> Pose | None:
@@ -75,32 +80,28 @@ def exact_step(tracks: Tracks | None, part: Part) -> Step | None:
     if tracks is None or (correction := _consensus(tracks)) is None:
         return None
     patches, matched, target = tracks.patches, tracks.matched, part.target
-    level_from_target = np.linalg.inv(patches.target_from_level)
+    level_from_target = patches.level_from_target
     corners_xy = project(level_from_target, part.corners_xy)
     half = extent(corners_xy) / 2
     centred = stretch(1 / half, 1 / half) @ shift(*-corners_xy.mean(axis=0))
     from_xy = project(centred @ correction, patches.level_xy[matched])
     to_xy = project(centred, tracks.moved_xy[matched])
-    update, covariance = _weighted_homography(
-        from_xy, to_xy, weights_of(tracks), TOLERANCE_PX / half
-    )
+    root = patches.root_firmness[matched] * np.sqrt(_clarity(tracks))
+    update, covariance = _weighted_homography(from_xy, to_xy, root, TOLERANCE_PX / half)
     correction = np.linalg.inv(centred) @ update @ centred @ correction
     if (moved := _moved(tracks, correction)) is None:
         return None
     half_px = extent(project(moved.photo_from_target, part.corners_xy)) / 2
-    at_corners, in_view = (
-        ERROR_INFLATION
-        * half_px
-        * mean_deviation(project(centred @ level_from_target, xy), covariance)
-        for xy in (target.corners_xy, part.corners_xy)
-    )
+    both_xy = np.concatenate([target.corners_xy, part.corners_xy])
+    errors = deviations(project(centred @ level_from_target, both_xy), covariance).tolist()
+    at_corners, in_view = (ERROR_INFLATION * half_px * fmean(e) for e in (errors[:4], errors[4:]))
     misfit_xy = tracks.moved_xy - project(correction, patches.level_xy)
     return Step(tracks, moved, misfit_xy, at_corners, in_view, half_px / half)
 
 
 def _moved(tracks: Tracks, correction: Array) -> Pose | None:
-    pose, target_from_level = tracks.pose, tracks.patches.target_from_level
-    in_target = target_from_level @ correction @ np.linalg.inv(target_from_level)
+    pose, patches = tracks.pose, tracks.patches
+    in_target = patches.target_from_level @ correction @ patches.level_from_target
     moved = pose.moved(pose.photo_from_target @ in_target)
     return moved if moved.is_plausible else None
 
@@ -111,7 +112,7 @@ def _consensus(tracks: Tracks) -> Array | None:
     if matched.sum() < LEAST_POINTS:
         return None
     from_xy, to_xy = tracks.patches.level_xy[matched], tracks.moved_xy[matched]
-    if np.mean(np.hypot(*(to_xy - from_xy).T) < TOLERANCE_PX / 2) > 0.7:
+    if np.count_nonzero(np.hypot(*(to_xy - from_xy).T) < TOLERANCE_PX / 2) > 0.7 * len(to_xy):
         return np.eye(3)
     if matched.sum() >= 16:
         return cv2.findHomography(from_xy, to_xy, cv2.USAC_MAGSAC, TOLERANCE_PX, maxIters=300)[0]
@@ -120,21 +121,20 @@ def _consensus(tracks: Tracks) -> Array | None:
 
 
 def _weighted_homography(
-    from_xy: Array, to_xy: Array, firmness: Array, tolerance: float
+    from_xy: Array, to_xy: Array, root: Array, tolerance: float
 ) -> tuple[Array, Array]:
     """A robust fit near the identity, and the covariance of its eight terms."""
-    # Whitened by each patch's firmness, the problem is plain least squares with two rows a patch.
-    root = np.linalg.cholesky(firmness + 1e-9 * np.eye(2)).swapaxes(1, 2)
+    # Whitened by the root of each patch's weights, it is plain least squares with two rows a patch.
     moves = np.concatenate([jacobian(from_xy), (to_xy - from_xy)[..., None]], axis=2)
     whitened, moves = (root @ moves).reshape(-1, 9), moves.reshape(-1, 9)
-    terms = np.append(np.zeros(8), -1)
+    terms = np.array([0.0] * 8 + [-1.0])
     for _ in range(3):
         squared, plain = ((rows @ terms) ** 2 for rows in (whitened, moves))
         squared, near = squared[::2] + squared[1::2], plain[::2] + plain[1::2] < tolerance**2
         ranked = np.sort(squared[near] if near.any() else squared)
         typical = ranked[len(ranked) // 2] + 1e-12
         normal = (whitened.T * (near / (1 + squared / (4 * typical))).repeat(2)) @ whitened
-        inverse = np.linalg.inv(normal[:8, :8] + 1e-9 * np.eye(8))
+        inverse = cv2.invert(normal[:8, :8] + _RIDGE)[1]
         terms[:8] = inverse @ normal[:8, 8]
     # Four points fit any homography, and say nothing of its error.
     freedom = near.sum() / max(near.sum() - 4, 1e-3)

@@ -16,6 +16,8 @@ LEAST_POINTS = 6
 # The reference is blurred by the first of these at which it is about as rough as the photo.
 BLURS_PX, AS_ROUGH = (0.0, 1.0, 1.8, 3.0), 0.85
 STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
+# Lucas-Kanade then spares a last pass over each patch.
+SKIP_ERRORS = cv2.OPTFLOW_LK_GET_MIN_EIGENVALS
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +51,13 @@ def track(photo: Pyramid, pose: Pose, patches: Patches, reach: int) -> Tracks | 
     rough = roughness(windows(evened, points_xy))[in_frame]
     for blur_px in BLURS_PX:
         own = patches.softened(blur_px)
-        if np.mean(rough > AS_ROUGH * own.roughness[in_frame]) >= 0.5:
+        if np.count_nonzero(rough > AS_ROUGH * own.roughness[in_frame]) >= len(rough) / 2:
             break
     moved_xy, found, _ = cv2.calcOpticalFlowPyrLK(
-        own.evened, evened, points_xy, None, winSize=WINDOW, maxLevel=reach, criteria=STOP
+        own.evened, evened, points_xy, None, None, None, WINDOW, reach, STOP, SKIP_ERRORS
     )
     a, b = own.windows, windows(evened, moved_xy)
-    ab, aa, bb = (np.einsum("ij,ij->i", *pair) for pair in ((a, b), (a, a), (b, b)))
+    ab, aa, bb = (np.vecdot(*pair) for pair in ((a, b), (a, a), (b, b)))
     correlation, contrast = found[:, 0] * ab / np.sqrt(aa * bb + 1), np.sqrt(bb / (aa + 1))
     level_xy = patches.level_xy + (moved_xy - points_xy)
     return Tracks(patches, pose, in_frame, level_xy, correlation, contrast, blur_px, rgb, evened)
