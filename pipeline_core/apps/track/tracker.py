@@ -19,7 +19,7 @@ from pipeline_core.media.images import PictureSource
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import of_kind
 
-# One frame in so many gets the search's first look, which finds large targets, and all its looks.
+# One frame in so many gets the search's first looks, which find large targets, and all its looks.
 LOOK_EVERY = {"held": (15, 60), "glimpsed": (2, 6), "lost": (1, 4), "surveying": (1, 1)}
 TRY_HARDER_EVERY = 60
 # A target is judged in one frame in so many, and whenever its look changes.
@@ -78,7 +78,8 @@ class Tracker:
         first, whole = LOOK_EVERY["surveying" if is_surveying else state]
         if self._frames % first:
             return []
-        looks = islice(self.aligner.looks(photo, held), 1 if self._frames % whole else None)
+        count = (1 if held else 2) if self._frames % whole else None
+        looks = islice(self.aligner.looks(photo, held), count)
         # Another name for what is held is measured too, and may take its place.
         further = (
             proposal

@@ -8,7 +8,7 @@ from pipeline_core.engine.proposal import Pose, Proposal
 from pipeline_core.engine.symmetry import mirrorings, most_upright, reflected
 from pipeline_core.engine.texture.colour import colour_match
 from pipeline_core.engine.texture.difference import lead
-from pipeline_core.engine.texture.refine import TextureFit, TextureRefiner
+from pipeline_core.engine.texture.refine import HOPELESS, TextureFit, TextureRefiner
 from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.targets.target import Target
 
@@ -41,7 +41,10 @@ class TextureMeasurer:
             for pose in (*others, most_upright(found))
             if not any(_is_same(fit.pose, pose) for fit in fits)
         ]
-        best = _shown(photo, [*fits, *self._refined(photo, starts)])
+        fits += self._refined(photo, starts)
+        if all(fit.agreement < HOPELESS for fit in fits):
+            return None
+        best = _shown(photo, fits)
         # What was aligned a frame ago has not become its mirror image.
         return best if is_close else self._unless_mirrored(photo, best)
 
