@@ -1,7 +1,10 @@
 """Messages and progress, all on stderr so that stdout holds only data."""
 
 import sys
+import threading
 from collections.abc import Iterable
+
+_BARS = threading.RLock()
 
 
 def say(message: str) -> None:
@@ -11,8 +14,12 @@ def say(message: str) -> None:
 def progress[Item](items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
     from tqdm import tqdm
 
+    class Bar(tqdm):  # type: ignore[type-arg]
+        # Its own lock is shared between processes, which starts another Python to clean it up.
+        _lock = _BARS
+
     # In a log, a line every half minute is enough.
     seconds = 0.5 if sys.stderr.isatty() else 30
-    return tqdm(
+    return Bar(
         items, label, total, leave=False, delay=seconds, mininterval=seconds, maxinterval=seconds
     )

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that the others start fast."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -42,6 +44,8 @@ app.command(hidden=True)(project_commands.hash_code)
 def main() -> None:
     # A name that the terminal's encoding lacks must not end the run.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Or Python would spend a tenth of a second at the end on freeing what it has imported.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="planemark")
     except PlanemarkError as error:

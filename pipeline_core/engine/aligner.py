@@ -11,6 +11,7 @@ import cv2
 from threadpoolctl import threadpool_limits
 
 from pipeline_core.engine.alignment import Alignment, without_overlaps
+from pipeline_core.engine.blas import one_blas_thread
 from pipeline_core.engine.keypoints import Keypoints
 from pipeline_core.engine.locate.catalogue import Catalogue
 from pipeline_core.engine.locate.encoder import Encoder
@@ -107,6 +108,7 @@ class Aligner:
         """Every target found, aligned ones first. The search stops once `most` have aligned."""
         return self.search(Pyramid.open(source), most)
 
+    @one_blas_thread()
     def search(self, photo: Pyramid, most: int | None = None) -> list[Alignment]:
         if most is None:
             found = without_overlaps(self._everything(photo))

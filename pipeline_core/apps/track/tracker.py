@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline_core.engine.aligner import PLAINLY_SEEN, Aligner
 from pipeline_core.engine.alignment import Alignment, without_overlaps
+from pipeline_core.engine.blas import one_blas_thread
 from pipeline_core.engine.proposal import Proposal, is_same_object
 from pipeline_core.engine.texture.following import Held
 from pipeline_core.engine.texture.judge import SURE
@@ -60,6 +61,7 @@ class Tracker:
     ) -> "Tracker":
         return cls(Aligner.from_reference(path, box, threads))
 
+    @one_blas_thread()
     def track(self, frame: PictureSource) -> list[Alignment]:
         """The targets in the next frame, as `Aligner.align` gives them."""
         photo = Pyramid.open(frame)
