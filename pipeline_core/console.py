@@ -14,7 +14,7 @@ def say(message: str) -> None:
 def progress[Item](items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
     from tqdm import tqdm
 
-    class Bar(tqdm):  # type: ignore[type-arg]
+    class Bar(tqdm):  # type: ignore[misc]
         # Its own lock is shared between processes, which starts another Python to clean it up.
         _lock = _BARS
 

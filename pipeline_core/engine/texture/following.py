@@ -1,5 +1,6 @@
 """From frame to frame: a target that was aligned, and still looks the same, keeps its verdict."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -22,6 +23,8 @@ CLEAR_CORRELATION, MOST_REPLACED = 0.75, 0.02
 MOST_DRIFT = 0.25
 # An error under this share of the move from one frame to the next is not worth a finer level.
 UNSEEN_ERROR = 0.05
+# In its pixels: what the first level leaves of a move, beyond the noise.
+COARSE_ERROR = 0.05
 
 _patches = lru_cache(maxsize=64)(Patches.of)
 
@@ -60,7 +63,8 @@ class Held:
                 return None
             steps, last = [first, fine], better(first, fine)
         fit = TextureFit.of(steps, last)
-        error_px = self._widening * fit.least_error_px
+        coarse_px = COARSE_ERROR * first.scale if last is first else 0
+        error_px = math.hypot(self._widening * fit.least_error_px, coarse_px)
         answer = replace(self.answer, measurement=fit.plain(), error_px=error_px, photo=photo)
         return replace(self, answer=answer, _steps=steps)
 
