@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, ground, label, pasted, save_visit
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from pipeline_core.apps.opening import open_project
+from pipeline_core.engine.blas import one_blas_thread
 from pipeline_core.engine.locate import anchors
 from pipeline_core.engine.locate.views import search_views
 from pipeline_core.evaluate.examples import scene_examples
@@ -117,3 +119,16 @@ def test_a_damaged_cache_is_made_again(empty, tmp_path):
         file.write_bytes(file.read_bytes()[:200])
     (found,) = open_project(empty.project).align(save_visit(tmp_path / "visit.png"))
     assert corner_error(found.corners, TILTED) < 0.3
+
+
+def test_blas_gets_its_threads_back_when_the_last_search_ends():
+    def counts():
+        return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = counts(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert counts() == {1}
+        assert counts() == before != {1}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline_core.geometry import plane as geometry
-from pipeline_core.geometry.bend import Bend
+from pipeline_core.geometry.bend import Bend, fit_bend
 from pipeline_core.geometry.plane import box_corners, project
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.pyramid import Pyramid
@@ -48,3 +48,13 @@ def test_a_bent_warp_is_undone_and_a_view_follows_it():
     )
     view = own_places.view_through(warp, geometry.stretch(1 / 7, 1 / 7), (700, 700))[..., :2]
     assert view[*(7 * points_xy.T[::-1])] == pytest.approx(warp.to_photo(points_xy), abs=0.15)
+
+
+@pytest.mark.parametrize("counts", [(4, 4), (5, 9), (11, 6)])
+def test_a_bend_is_recovered_from_its_shifts(counts):
+    rng, box_xy = np.random.default_rng(0), np.array([[0.0, 0], [300, 200]])
+    bend = Bend(box_xy, rng.normal(0, 3, (*counts[::-1], 2)))
+    points_xy = rng.uniform(*box_xy, (1500, 2))
+    shifts_xy, weights = bend.shifts(points_xy), np.tile([[2.0, 1], [1, 1]], (1500, 1, 1))
+    fitted = fit_bend(box_xy, counts, points_xy, shifts_xy, weights, 0 * shifts_xy, 0.1)
+    assert np.abs(fitted.shifts(points_xy) - shifts_xy).max() < 0.02

@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from unittest.mock import Mock
 
 import av
 import cv2
@@ -7,6 +9,9 @@ import pytest
 from support import REPOSITORY, TILTED, corner_error, filmed, ground, label, pasted
 
 from pipeline_core.apps.track.harvest import MOST_FRAMES, _thinned
+from pipeline_core.apps.track.tracker import _in_the_light_of
+from pipeline_core.engine import reasons
+from pipeline_core.engine.texture import judge
 from pipeline_core.errors import ImageError
 from pipeline_core.geometry.plane import box_corners
 from pipeline_core.media.video import read_frames, video_writer
@@ -27,6 +32,28 @@ def test_a_moving_target_is_followed_without_drifting(astronaut):
     assert max(errors) < 0.5
 
 
+def test_a_held_target_is_seldom_judged_and_its_error_bar_holds(astronaut, monkeypatch):
+    tracker, rng = Tracker(Aligner([astronaut])), np.random.default_rng(0)
+    monkeypatch.setattr(judge, "spot_evidence", inspection := Mock(wraps=judge.spot_evidence))
+    holds = []
+    for step in range(30):
+        true_xy = TILTED + 60 * np.sin(step / 6)
+        (found,) = tracker.track(filmed(astronaut.image, true_xy, rng))
+        holds.append(corner_error(found.corners, true_xy) < found.error_px)
+    assert 2 <= inspection.call_count <= 6
+    assert np.mean(holds) > 0.8
+
+
+@pytest.mark.parametrize(("confidence", "frames_held"), [(0.3, (1, 3)), (0.02, (0, 0))])
+def test_a_doubt_must_be_strong_or_lasting_to_end_a_verdict(astronaut, confidence, frames_held):
+    (sure,) = Aligner([astronaut]).align(pasted(astronaut.image, TILTED))
+    reason = reasons.another_edition(astronaut, np.zeros(2))
+    doubted, answers = replace(sure, reason=reason, confidence=confidence), [sure]
+    while len(answers) < 9 and not (last := _in_the_light_of(answers[-1], doubted)).reason:
+        answers.append(last)
+    assert frames_held[0] <= len(answers) - 1 <= frames_held[1]
+
+
 def test_a_still_camera_is_steady_and_a_hidden_target_is_not_claimed(astronaut):
     tracker, rng = Tracker.from_reference(ASTRONAUT), np.random.default_rng(0)
     corners = np.array(
@@ -43,7 +70,7 @@ def test_a_target_that_enters_later_is_found_while_another_is_held(astronaut, co
     alone = pasted(astronaut.image, TILTED)
     assert [found.target for found in tracker.track(alone)] == ["astronaut"]
     both = pasted(cv2.resize(coffee.image, (90, 60), interpolation=cv2.INTER_AREA), later_xy, alone)
-    *_, last = (tracker.track(both) for _ in range(30))
+    *_, last = (tracker.track(both) for _ in range(60))
     assert sorted(found.target for found in last) == ["astronaut", "coffee"]
 
 

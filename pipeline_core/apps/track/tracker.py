@@ -108,9 +108,10 @@ class Tracker:
         has_jumped = (
             answer.target != before.target or np.abs(moved_xy).max() > extent(before.corners) / 2
         )
-        if not held and not before.reason and not has_jumped:
-            answer = _in_the_light_of(before, answer)
-        held = held or self._held(answer)
+        if not held:
+            # By its own verdict, so that a doubt is looked into again in the next frame.
+            held = self._held(answer)
+            answer = answer if before.reason or has_jumped else _in_the_light_of(before, answer)
         if answer.reason or before.reason or has_jumped:
             return _Track(answer, np.zeros((4, 2)), held)
         return _Track(_steadied(answer, before.corners), 0.8 * moved_xy, held)
