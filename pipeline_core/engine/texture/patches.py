@@ -38,7 +38,7 @@ def even_contrast(grey_image: Array) -> Array:
     contrast = cv2.blur(smooth, WINDOW)
     detail = cv2.subtract(smooth, contrast, smooth)
     contrast = cv2.blur(np.square(detail), WINDOW, contrast)
-    contrast += floor**2
+    np.add(contrast, floor**2, out=contrast)
     cv2.sqrt(contrast, contrast)
     return cv2.divide(detail, contrast, scale=CONTRAST_GAIN, dtype=cv2.CV_8S).view(np.uint8) ^ 128
 
