@@ -11,6 +11,7 @@ import cv2
 from threadpoolctl import threadpool_limits
 
 from pipeline_core.engine.alignment import Alignment, without_overlaps
+from pipeline_core.engine.blas import one_blas_thread
 from pipeline_core.engine.keypoints import Keypoints
 from pipeline_core.engine.locate.catalogue import Catalogue
 from pipeline_core.engine.locate.encoder import Encoder
@@ -18,7 +19,7 @@ from pipeline_core.engine.locate.homonav import HomoNavLocator
 from pipeline_core.engine.locate.search import EncoderLocator
 from pipeline_core.engine.locate.second_try import SecondTry
 from pipeline_core.engine.mix_ups import mixed_up
-from pipeline_core.engine.proposal import Locator, Proposal, by_place
+from pipeline_core.engine.proposal import Locator, Pose, Proposal, by_place
 from pipeline_core.engine.reasons import MIRRORED
 from pipeline_core.engine.shape.judge import judge as judge_shape
 from pipeline_core.engine.shape.locator import SpotLocator
@@ -100,6 +101,7 @@ class Aligner:
         """Every target found, aligned ones first. The search stops once `most` have aligned."""
         return self.search(Pyramid.open(source), most)
 
+    @one_blas_thread()
     def search(self, photo: Pyramid, most: int | None = None) -> list[Alignment]:
         if most is None:
             found = without_overlaps(self._everything(photo))
@@ -151,10 +153,15 @@ class Aligner:
         proposals = self.locator.glance(photo)
         return self.answers(photo, (one for one in proposals if one.target.kind == "photo"))
 
-    def looks(self, photo: Pyramid) -> Iterator[list[Proposal]]:
-        """The proposals of each look at the photo. A look is taken only when it is asked for."""
-        locators: list[Locator] = [one for one in (self.locator, self.spotter, self.homonav) if one]
-        return chain.from_iterable(locator.propose(photo) for locator in locators)
+    def looks(self, photo: Pyramid, known: Sequence[Pose] = ()) -> Iterator[list[Proposal]]:
+        """The proposals of each look at the photo. A look is taken only when it is asked for.
+
+        What is `known` to be there need not be proposed again.
+        """
+        others: list[Locator] = [one for one in (self.spotter, self.homonav) if one]
+        yield from self.locator.propose(photo, known)
+        for locator in others:
+            yield from locator.propose(photo)
 
     def answers(self, photo: Pyramid, proposals: Iterable[Proposal]) -> Iterator[Alignment]:
         kinds = {target.kind for target in self._wanted}
