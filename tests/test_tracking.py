@@ -4,6 +4,7 @@ from unittest.mock import Mock
 
 import cv2
 import numpy as np
+import pytest
 from support import REPOSITORY, TILTED, corner_error, filmed, ground, label, pasted
 
 from pipeline_core.apps.track.harvest import MOST_FRAMES, _thinned
