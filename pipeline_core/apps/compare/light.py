@@ -64,17 +64,17 @@ class Light:
 
     def on(self, tile: Tile, before: Array, after: Array) -> Array:
         """What the later photo should show."""
-        table = _powers(np.arange(256.0)[:, None])[:, :POWERS]
-        curves = np.einsum("cpk,lp->klc", self.colours[:, :-1].reshape(3, POWERS, 3), table)
-        curves[0] += self.colours[:, -1]
-        # Each channel adds its own curve to all three.
-        relit = np.zeros(before.shape, np.float32)
-        for curve, channel in zip(np.float32(curves), cv2.split(before), strict=True):
-            relit += cv2.LUT(cv2.merge([channel] * 3), curve[None])
+        linear, *higher = np.hsplit(self.colours[:, :-1], POWERS)
+        power = centred = cv2.addWeighted(before, 1 / 128, before, 0, -1, dtype=cv2.CV_32F)
+        relit = cv2.transform(centred, np.c_[linear, self.colours[:, -1]])
+        for mixing in higher:
+            relit += cv2.transform(power := power * centred, mixing)
         relit *= to_pixels(tile.at_cells(self.gain, self.field_from_view))
         relit += to_pixels(tile.at_cells(self.veil, self.field_from_view))
-        # Of what was blown out, it is only known that it was at least so bright.
-        return np.maximum(relit.clip(0, 255, relit), after * (before > CLIPPED), out=relit)
+        if before.max() > CLIPPED:
+            # Of what was blown out, it is only known that it was at least so bright.
+            np.maximum(relit, after * (before > CLIPPED), out=relit)
+        return relit.clip(0, 255, relit)
 
 
 def _powers(rgb: Array) -> Array:

@@ -28,7 +28,8 @@ def find_marks(pair: Evened, unevenness: float) -> tuple[list[Piece], Array]:
     tile, seen = pair.fitted.tile, pair.seen
     blocks = _sheen(pair.difference, seen)
     sheen = to_pixels(np.linalg.norm(blocks, axis=2), SHEEN_PX)
-    difference = cv2.subtract(pair.difference, to_pixels(blocks, SHEEN_PX), mask=seen)
+    mask = None if seen.all() else seen
+    difference = cv2.subtract(pair.difference, to_pixels(blocks, SHEEN_PX), mask=mask)
     details = detail(pair.before), detail(pair.after)
     noise = Noise.of(difference, busyness(*details), seen)
     scores = noise.scores(difference, (SHEEN_DOUBT * sheen) ** 2)

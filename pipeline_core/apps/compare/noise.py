@@ -1,6 +1,7 @@
 """How much two photos of an unchanged surface differ, learnt from the pair itself."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -71,4 +72,4 @@ def detail(picture: Array, side: int = 3) -> Array:
     """How much the colour varies near each pixel, in grey levels."""
     near = np.ones((side, side), np.uint8)
     spans = cv2.morphologyEx(cv2.convertScaleAbs(picture), cv2.MORPH_GRADIENT, near)
-    return cv2.dilate(np.maximum.reduce(cv2.split(spans)), near).astype(np.float32)
+    return cv2.dilate(reduce(cv2.max, cv2.split(spans)), near).astype(np.float32)

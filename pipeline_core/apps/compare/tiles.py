@@ -149,10 +149,17 @@ def sampled(photo: Pyramid, places: Array) -> tuple[Array, Array]:
     part = photo.view(photo_from_part, wh) if halvings else photo.pixels[y0 : y1 + 1, x0 : x1 + 1]
     if step_px > 1.2 * side:  # Or a print's screen would alias.
         part = cv2.GaussianBlur(part, (0, 0), 0.5 * np.sqrt((step_px / side) ** 2 - 1))
-    part_xy = to_pixels(level_xy - np.array([x0, y0], np.float32))[CELL:-CELL, CELL:-CELL]
-    in_frame = cv2.inRange(part_xy, np.full(2, -0.75), np.subtract(size_wh(part), 0.25))
+    cells_xy = level_xy - np.array([x0, y0], np.float32)
+    part_xy = to_pixels(cells_xy)[CELL:-CELL, CELL:-CELL]
+    frame = np.full(2, -0.75), np.subtract(size_wh(part), 0.25)
+    if cv2.inRange(cells_xy, *frame).all():
+        in_frame = np.full(part_xy.shape[:2], 255, np.uint8)
+    else:
+        in_frame = cv2.inRange(part_xy, *frame)
+    # OpenCV samples four channels in less than half the time of three.
+    part = cv2.cvtColor(part, cv2.COLOR_RGB2RGBA)
     pixels = cv2.remap(part, part_xy, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    return pixels, in_frame
+    return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), in_frame
 
 
 def to_cells(pixels: Array, side: int = CELL) -> Array:
