@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from unittest import mock
@@ -7,14 +8,19 @@ import pytest
 from support import TILTED, painted, pasted, proposal_at
 
 from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.shape.judge import ALIGNED
+from pipeline_core.engine.shape.locator import SpotLocator
 from pipeline_core.evaluate.calibration import _error_px, calibrated, error_scale
+from pipeline_core.evaluate.contestants import contestants
 from pipeline_core.evaluate.examples import Example, Truth, labelled_examples
-from pipeline_core.evaluate.gate import Scorecard, _AskedOnce, decide
+from pipeline_core.evaluate.gate import Scorecard, decide, in_two_rounds
 from pipeline_core.evaluate.keypoints import reconstruction_error, score_keypoints
 from pipeline_core.evaluate.methods import FirstTry, in_two_tries
 from pipeline_core.evaluate.metrics import Answer, Results, outcome, run_methods, size_error
 from pipeline_core.geometry.plane import box_corners, homography_between, shift, stretch
 from pipeline_core.media.images import encode
+from pipeline_core.store.bundle import Bundle
+from pipeline_core.store.model import shipped_model
 from pipeline_core.store.shards import Row
 from pipeline_core.synthesis import clutter
 from pipeline_core.synthesis.sets import Synthesizer
@@ -110,11 +116,41 @@ def test_the_gate_sees_a_small_loss_on_every_target(params):
     assert "all targets fell" in decide(after, before, params.retraining).reason
 
 
-def test_the_gate_has_enough_scenes_to_see_three_in_ten_lost(params):
-    count = params.retraining.scenes_per_target
-    others = dict.fromkeys("bcdefghijklmnopqrstuvw", [0.95] * count)
-    after = card(a=np.where(np.arange(count) < int(0.3 * count), 0, 0.95), **others)
-    assert "a fell" in decide(after, card(a=[0.95] * count, **others), params.retraining).reason
+def judged_in_rounds(params, answers):
+    """Of 23 targets whose every scene the opponent finds. Also how many scenes each has had."""
+
+    def answered(scenes):
+        sides = {"candidate": [], "opponent": []}
+        for name, index in scenes:
+            example = Example("", None, [Truth(name, SQUARE)] if name else [])
+            right = [Answer(name, SQUARE)] if name else []
+            sides["opponent"].append(outcome(example, right, (300, 400)))
+            sides["candidate"].append(outcome(example, answers(name, index, right), (300, 400)))
+        return {side: Results(outcomes) for side, outcomes in sides.items()}
+
+    cards = Scorecard(), Scorecard()
+    sides = in_two_rounds(answered, list("abcdefghijklmnopqrstuvw"), params.retraining)
+    for one, results in zip(cards, sides.values(), strict=True):
+        one.add("scenes", results)
+    decision = decide(*cards, params.retraining)
+    return decision, {one.target: one.pictures for one in decision.comparisons}
+
+
+@pytest.mark.parametrize("lost", [range(7), range(11, 18), range(0, 21, 3)])
+def test_the_gate_has_enough_scenes_to_see_three_in_ten_lost(params, lost):
+    decision, scenes = judged_in_rounds(
+        params, lambda name, index, right: [] if name == "a" and index in lost else right
+    )
+    assert decision.reason.startswith("a fell from 1.00 to 0.71")
+    assert (scenes["a"], scenes["b"]) == (24, 12)
+
+
+def test_one_more_wrong_answer_gives_every_target_all_its_scenes(params):
+    decision, scenes = judged_in_rounds(
+        params, lambda name, index, right: right * (2 if (name, index) == ("a", 0) else 1)
+    )
+    assert decision.reason == "wrong answers rose from 0 to 1"
+    assert scenes["b"] == 24
 
 
 def test_a_symmetric_target_is_right_in_any_of_its_turns(tmp_path, arrow):
@@ -190,11 +226,25 @@ def test_what_only_the_second_try_finds_is_found_and_earns_no_promotion(astronau
     }
 
 
-def test_the_gates_shared_spotter_changes_no_answer(arrow):
-    alone, sharing = Aligner([arrow]), Aligner([arrow])
-    sharing.spotter = _AskedOnce(spotter := mock.Mock(wraps=sharing.spotter))
-    for place in (100, 100, 220):
+def test_the_work_that_the_gates_sides_share_changes_no_answer(arrow, tmp_path):
+    alone = FirstTry([arrow])
+    sides = contestants(Bundle(tmp_path, alone.model, [arrow]), alone.model)
+    for place in (100, 220):
         photo = painted(arrow, arrow.corners_xy * 200 / max(arrow.wh) + place)[0]
-        (ours,), (theirs,) = sharing.align(photo), alone.align(photo)
-        assert np.array_equal(ours.corners, theirs.corners)
-    assert spotter.propose.call_count == 2
+        (expected,) = alone.align(photo)
+        with mock.patch.object(
+            SpotLocator, "propose", autospec=True, side_effect=SpotLocator.propose
+        ) as spotter:
+            for side in sides:
+                (found,) = side.align(photo)
+                assert np.array_equal(found.corners, expected.corners)
+        assert spotter.call_count == 1
+
+
+def test_an_opponent_with_another_judge_of_shapes_gives_its_own_answers(arrow, tmp_path):
+    model = shipped_model()
+    odds = {**model.calibration.odds, ALIGNED: [np.inf]}
+    stern = replace(model, calibration=replace(model.calibration, odds=odds))
+    photo = painted(arrow, arrow.corners_xy * 200 / max(arrow.wh) + 100)[0]
+    sides = contestants(Bundle(tmp_path, model, [arrow]), stern)
+    assert [side.align(photo)[0].verdict for side in sides] == ["aligned", "uncertain"]

@@ -1,24 +1,22 @@
 """May a candidate take its opponent's place? Both align the same pictures, as users would."""
 
-import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
 from pipeline_core.engine.keypoints import Keypoints
-from pipeline_core.engine.proposal import Proposal
-from pipeline_core.engine.shape.locator import SpotLocator
+from pipeline_core.evaluate.contestants import contestants
 from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, labelled_examples, scene_examples
 from pipeline_core.evaluate.keypoints import score_keypoints
-from pipeline_core.evaluate.methods import FirstTry, in_two_tries
+from pipeline_core.evaluate.methods import in_two_tries
 from pipeline_core.evaluate.metrics import Results, credit, run_methods
-from pipeline_core.media.pyramid import Pyramid
 from pipeline_core.store.bundle import Bundle
-from pipeline_core.store.model import SPOTTER, Model
+from pipeline_core.store.model import Model
 from pipeline_core.store.params import Params, Retraining
 from pipeline_core.store.project import Project
 from pipeline_core.store.shards import Row, read_rows
@@ -30,6 +28,13 @@ from pipeline_core.targets.template import Template
 
 ALL_TARGETS = "all targets"
 SCENES, PHOTOS = "synthetic scenes", "labelled photos"
+# A loss of three scenes in ten leaves no trace in so many only once in 70 times.
+LEAST_FIRST_ROUND = 12
+
+# The name of its target, if it shows one, and its number.
+Scene = tuple[str | None, int]
+# The results of the "candidate" and of the "opponent".
+Sides = dict[str, Results]
 
 
 @dataclass
@@ -62,48 +67,33 @@ class Decision:
     promote: bool
     reason: str
     comparisons: list[Comparison] = field(default_factory=list)
-    # What it rests on, by test and then by side.
-    answers: dict[str, dict[str, Results]] = field(default_factory=dict)
-
-
-class _AskedOnce(SpotLocator):
-    """No project trains the spotter, and each thread gives a photo to both sides in turn."""
-
-    def __init__(self, spotter: SpotLocator) -> None:
-        self._asked, self._last = spotter, threading.local()
-
-    def propose(self, photo: Pyramid) -> Iterator[list[Proposal]]:
-        last = self._last
-        if not np.array_equal(photo.pixels, getattr(last, "pixels", [])):
-            last.pixels, last.looks = photo.pixels, list(self._asked.propose(photo))
-        return iter(last.looks)
+    # What it rests on, by test.
+    answers: dict[str, Sides] = field(default_factory=dict)
 
 
 def challenge(candidate: Bundle, opponent: Model, project: Project, params: Params) -> Decision:
     """Both look for the candidate's targets, whether or not they were trained on them."""
     targets, models = candidate.targets, {"candidate": candidate.model, "opponent": opponent}
-    ours, theirs = (FirstTry(targets, model, 1) for model in models.values())
-    if ours.spotter and ours.model.networks[SPOTTER] == opponent.networks[SPOTTER]:
-        ours.spotter = theirs.spotter = _AskedOnce(ours.spotter)
+    ours, theirs = contestants(candidate, opponent)
     sets, photos = labelled_sets_in(project.labelled), {t.name for t in of_kind(targets, "photo")}
     labelled = [one for listed in sets for one in labelled_examples(listed, targets)]
 
     def shows_a_photo_target(example: Example) -> bool:
         return any(truth.target in photos for truth in example.truths)
 
-    def answered(examples: list[Example], retried: Callable[[Example], bool]) -> dict[str, Results]:
+    def answered(examples: list[Example], retried: Callable[[Example], bool]) -> Sides:
         sides = {"candidate": ours, "opponent": theirs}
         return run_methods({n: in_two_tries(one, retried) for n, one in sides.items()}, examples)
 
-    answers = {
+    def in_scenes(scenes: list[Scene]) -> Sides:
         # The second try is for photo targets, and would take most of the time in the other scenes.
-        SCENES: answered(_scenes(targets, project, params), shows_a_photo_target),
+        return answered(_drawn(scenes, targets, project, params), shows_a_photo_target)
+
+    answers = {
+        SCENES: in_two_rounds(in_scenes, [target.name for target in targets], params.retraining),
         PHOTOS: answered(labelled, lambda _: True),
     }
-    cards = {side: Scorecard() for side in models}
-    for test, sides in answers.items():
-        for side, results in sides.items():
-            cards[side].add(test, results)
+    cards = _scorecards(answers)
     if opponent.keypoints:
         shapes = [
             s for s in of_kind(targets, "shape") if s.identity in opponent.keypoints.identities
@@ -114,19 +104,54 @@ def challenge(candidate: Bundle, opponent: Model, project: Project, params: Para
     return replace(decision, answers=answers)
 
 
-def _scenes(targets: Sequence[Target], project: Project, params: Params) -> list[Example]:
-    """As many whatever the profile, since a few scenes cannot tell a loss from noise."""
+def in_two_rounds(
+    answered: Callable[[list[Scene]], Sides], targets: Sequence[str], params: Retraining
+) -> Sides:
+    """A target gets its later scenes only if the candidate is behind after the first.
+
+    There are as many whatever the profile, since a few scenes cannot tell a loss from noise.
+    """
+    count = params.scenes_per_target
+    early = min(count, max(LEAST_FIRST_ROUND, count // 2))
+    empty: list[Scene] = [(None, index) for index in range(count)]
+    first = answered([*product(targets, range(early)), *empty])
+    cards = _scorecards({SCENES: first})
+    ours, theirs = cards["candidate"], cards["opponent"]
+    behind = {
+        one.target
+        for one in decide(ours, theirs, params).comparisons
+        if one.champion - one.candidate > params.tolerance
+    }
+    is_behind_on_all = ALL_TARGETS in behind or ours.wrong > theirs.wrong
+    doubted = [target for target in targets if is_behind_on_all or target in behind]
+    second = answered([*product(doubted, range(early, count))])
+    return {side: Results(first[side].outcomes + second[side].outcomes) for side in first}
+
+
+def _scorecards(answers: dict[str, Sides]) -> dict[str, Scorecard]:
+    cards: dict[str, Scorecard] = defaultdict(Scorecard)
+    for test, sides in answers.items():
+        for side, results in sides.items():
+            cards[side].add(test, results)
+    return cards
+
+
+def _drawn(
+    scenes: list[Scene], targets: Sequence[Target], project: Project, params: Params
+) -> list[Example]:
     photos = held_out(find_photos(project.root / params.backgrounds))
+    by_name: dict[str | None, Target] = {target.name: target for target in targets}
 
-    def drawn(job: tuple[Target | None, int]) -> Row:
-        target, index = job
-        kind = zlib.crc32(f"gate/{target and target.name}".encode())
-        rng = np.random.default_rng([params.seed, kind, index])
-        return scene(rng, target, photos, params.synthesize)
+    def row(one: Scene) -> Row:
+        name, index = one
+        rng = np.random.default_rng([params.seed, zlib.crc32(f"gate/{name}".encode()), index])
+        return scene(rng, by_name.get(name), photos, params.synthesize)
 
-    count = params.retraining.scenes_per_target
-    jobs = [(target, index) for target in (*targets, None) for index in range(count)]
-    return list(scene_examples(on_each_core(drawn, jobs), targets))
+    examples = scene_examples(on_each_core(row, scenes), targets)
+    return [
+        replace(example, name=f"scene {index}")
+        for example, (name, index) in zip(examples, scenes, strict=True)
+    ]
 
 
 def _keypoint_scores(

@@ -1,16 +1,20 @@
 """Every use of Albumentations. Each call is seeded, or workers would repeat each other."""
 
+import sys
 import threading
 from functools import cache
 from typing import Any
 
-import albumentations as A  # noqa: N812
 import numpy as np
 
 from pipeline_core.geometry.plane import Array
 from pipeline_core.media.images import size_wh
 from pipeline_core.store.params import TemplateViews
 from pipeline_core.synthesis.roads import stray_paint, wear
+
+# It loads torch if it can, which takes seconds, for two transforms that are not used here.
+sys.modules.setdefault("albumentations.pytorch", None)  # type: ignore[arg-type]
+import albumentations as A  # noqa: E402, N812
 
 # Threads share the pipelines, and a pipeline holds its seed.
 _SEEDED = threading.Lock()

@@ -44,7 +44,7 @@ def _process_pool(work: Callable[[Any], Any], compute: Compute) -> Iterator[tupl
     workers = compute.workers or cv2.getNumberOfCPUs()
     # Before the fork: OpenCV's threads do not survive it.
     cv2.setNumThreads(1)
-    # A forked worker has torch and the targets already. Only Linux forks safely.
+    # A forked worker has the libraries and the targets already. Only Linux forks safely.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
     # A worker that collected our garbage would wait for ever for an ONNX session's threads.
     gc.freeze()
