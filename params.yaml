@@ -201,7 +201,7 @@ profiles:
     synthesize:
       stage1_per_shape: 300
       stage2_per_shape: 100
-      test_per_shape: 100
+      test_per_shape: 40
       backgrounds: 1000
       validation_scenes: 48
       test_scenes_per_target: 10

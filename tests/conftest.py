@@ -1,11 +1,15 @@
 import os
+import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from support import ODD_FOLDER, REPOSITORY, TILTED, Workspace, filmed
 
 from pipeline_core.media.video import video_writer
+from pipeline_core.memory import keep_freed_memory
 from pipeline_core.store.params import load_params
 from pipeline_core.store.shards import read_rows
 from pipeline_core.synthesis.clutter import find_photos
@@ -13,6 +17,7 @@ from pipeline_core.targets.render import Source, render_target
 from tasks.environment import prepare_for_training
 
 prepare_for_training()
+keep_freed_memory()
 # Tests must never write to a developer's own servers.
 for variable in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "PREFECT_HOME", "DVC_ROOT"):
     os.environ.pop(variable, None)
@@ -80,14 +85,32 @@ def empty(tmp_path):
 
 @pytest.fixture(scope="session")
 def trained_original(tmp_path_factory):
-    """One photo and one shape, briefly trained, and promoted by the flow."""
-    project = Workspace.create(tmp_path_factory.mktemp("trained") / ODD_FOLDER / "project")
+    """One photo and one shape, briefly trained, and promoted by the flow.
+
+    The sessions of one CI run train it only once, and share it through a folder.
+    """
+    root = tmp_path_factory.mktemp("trained") / ODD_FOLDER / "project"
+    if "PLANEMARK_TEST_SHARED" not in os.environ:
+        return _newly_trained(root)
+    shared = Path(os.environ["PLANEMARK_TEST_SHARED"])
+    with FileLock(shared / "lock"):
+        if not (first_run := shared / "first_run").exists():
+            project = _newly_trained(root)
+            project.copied_to(shared / "project")
+            first_run.write_bytes(pickle.dumps(project.first_run))
+            return project
+    project = Workspace(shared / "project").copied_to(root)
+    project.first_run = pickle.loads(first_run.read_bytes())
+    return project
+
+
+def _newly_trained(root):
+    project = Workspace.create(root)
     project.add_examples("astronaut.jpg", "arrow-left.svg")
     project.set("profiles.smoke.homonav.steps", 80)
     project.set("profiles.smoke.synthesize.test_scenes_per_target", 2)
     project.set("profiles.smoke.synthesize.backgrounds", 64)
     project.set("synthesize.scenes.size", [0.4, 0.7])
-    project.set("homonav.encoder.made_up", 40)
     project.set("compute.checkpoint_seconds", 0.5)
     project.set("retraining.retry_seconds", 0)
     project.commit()

@@ -141,6 +141,7 @@ class Workspace:
         workspace = cls(root)
         workspace.set("profile", "smoke")
         workspace.set("retraining.scenes_per_target", 4)
+        workspace.set("homonav.encoder.made_up", 40)
         return workspace
 
     def copied_to(self, root):
