@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: install repro pretrain test test-ops test-ops-a test-ops-b test-install test-gpu lint bench
+.PHONY: install repro pretrain test test-ops test-install test-gpu lint ci other-ops bench
 
 repro: $(VENV)/installed
 	@test -e .git || $(VENV)/bin/dvc config --local core.no_scm true
@@ -21,17 +21,10 @@ pretraining/packages: pretraining/packages.txt
 	mv $@.partial $@
 
 test: $(VENV)/installed
-	$(VENV)/bin/pytest -m "not ops and not install"
+	$(VENV)/bin/pytest --durations=15 -m "not ops and not install"
 
-# In two parts, which can run side by side.
-OPS_A := $(addprefix tests/ops/test_,faults.py learning_more.py schedule.py)
-test-ops: test-ops-a test-ops-b
-
-test-ops-a: $(VENV)/installed
-	$(VENV)/bin/pytest $(OPS_A)
-
-test-ops-b: $(VENV)/installed
-	$(VENV)/bin/pytest -m ops $(addprefix --ignore=,$(OPS_A))
+test-ops: $(VENV)/installed
+	$(VENV)/bin/pytest -m ops
 
 test-install: $(VENV)/installed
 	$(VENV)/bin/pytest -m install
@@ -45,6 +38,16 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# All of the above but the GPU's, in parts. With the longest first, `--jobs` keeps every core busy.
+OPS_PARTS := faults schedule promotion elsewhere learning_more
+ci: test ops-faults other-ops test-install $(OPS_PARTS:%=ops-%) lint
+
+ops-%: $(VENV)/installed
+	$(VENV)/bin/pytest --durations=5 tests/ops/test_$*.py
+
+other-ops: $(VENV)/installed
+	$(VENV)/bin/pytest --durations=5 -m ops $(OPS_PARTS:%=--ignore=tests/ops/test_%.py)
 
 install: $(VENV)/installed
 

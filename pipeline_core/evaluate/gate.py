@@ -122,7 +122,8 @@ def in_two_rounds(
         for one in decide(ours, theirs, params).comparisons
         if one.champion - one.candidate > params.tolerance
     }
-    is_behind_on_all = ALL_TARGETS in behind or ours.wrong > theirs.wrong
+    is_often_wrong = ours.wrong > theirs.wrong + _more_wrong_allowed(theirs, params) / 2
+    is_behind_on_all = ALL_TARGETS in behind or is_often_wrong
     doubted = [target for target in targets if is_behind_on_all or target in behind]
     second = answered([*product(doubted, range(early, count))])
     return {side: Results(first[side].outcomes + second[side].outcomes) for side in first}
@@ -182,14 +183,18 @@ def decide(candidate: Scorecard, opponent: Scorecard, params: Retraining) -> Dec
         for c in comparisons
         if c.is_worse
     ]
-    # A count varies by its root, so beside an opponent with none a single one is too many.
-    if candidate.wrong > opponent.wrong + params.noise_sigmas * np.sqrt(opponent.wrong) / 2:
+    if candidate.wrong > opponent.wrong + _more_wrong_allowed(opponent, params):
         faults.append(f"wrong answers rose from {opponent.wrong} to {candidate.wrong}")
     passed = (
         f"none of {len({target for _, target in opponent.scores})} targets is worse beyond noise, "
         f"and wrong answers went from {opponent.wrong} to {candidate.wrong}"
     )
     return Decision(not faults, "; ".join(faults) or passed, comparisons)
+
+
+def _more_wrong_allowed(opponent: Scorecard, params: Retraining) -> float:
+    """A count varies by its root, so beside an opponent with none a single one is too many."""
+    return params.noise_sigmas * float(np.sqrt(opponent.wrong)) / 2
 
 
 def _compare(
