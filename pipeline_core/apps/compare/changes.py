@@ -1,6 +1,5 @@
 """What has changed between two sightings of one target, from the overview to the last pixel."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,7 +15,14 @@ from pipeline_core.apps.compare.pieces import Piece
 from pipeline_core.apps.compare.regions import Region, joined
 from pipeline_core.apps.compare.shades import find_shades
 from pipeline_core.apps.compare.slips import Slips
-from pipeline_core.apps.compare.tiles import Level, Sighting, Tile, shared_levels, to_pixels
+from pipeline_core.apps.compare.tiles import (
+    Level,
+    Sighting,
+    Tile,
+    shared_levels,
+    tile_workers,
+    to_pixels,
+)
 from pipeline_core.apps.compare.whole import not_seen, paint_lost
 from pipeline_core.errors import ImageError
 from pipeline_core.geometry.plane import Array
@@ -75,7 +81,7 @@ def find_changes(before: Sighting, after: Sighting) -> Changes:
         marks, bars = find_marks(pair, unevenness)
         return marks, _spot_px(bars, pair.blur_px) * 2**tile.level.halvings
 
-    with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+    with tile_workers() as pool:
         for level in levels:
             fine = Slips.none(level)
             marks, spots = zip(*pool.map(partial(search, slips, fine), level.tiles()), strict=True)

@@ -52,7 +52,11 @@ class Noise:
         for channel, grain, misfit in zip(
             cv2.split(difference), self.grain, self.misfit, strict=True
         ):
-            total += channel * channel / (self.busy * misfit + (grain + more_variance))
+            variance = self.busy * misfit
+            variance += more_variance
+            variance += grain
+            channel *= channel
+            total += np.divide(channel, variance, out=variance)
         return np.sqrt(total / to_pixels(self.rise))
 
     @property

@@ -1,7 +1,6 @@
 """The comparison's page. It holds its pictures, but for the tiles that zooming loads."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from pipeline_core.apps.compare.changes import Changes
 from pipeline_core.apps.compare.comparison import Comparison
 from pipeline_core.apps.compare.history import Outcome, Skipped
-from pipeline_core.apps.compare.tiles import Tile, sampled
+from pipeline_core.apps.compare.tiles import Tile, sampled, tile_workers
 from pipeline_core.files import claimed_folder, whole_folder
 from pipeline_core.geometry.plane import Array, resizing
 from pipeline_core.media.images import encode, size_wh
@@ -57,7 +56,7 @@ def _section(one: Comparison, number: int, tiles: Path) -> dict[str, Any]:
             (tiles / f"{name}-{when}.jpg").write_bytes(encode(picture, "JPEG"))
         return f"{TILES}/{name}", tile.core_xy + tile.core_wh
 
-    with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+    with tile_workers() as pool:
         pictures = pool.submit(_embedded, changes, overview.whole())
         placed = list(pool.map(written, view.tiles(TILE_SIDE) if overview.halvings else []))
     hidden = changes.not_seen

@@ -1,11 +1,14 @@
 """The front view that two photos share, at their full resolution and each halving, in tiles."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pipeline_core.engine.alignment import Alignment
 from pipeline_core.geometry.plane import Array, extent, project, resizing, shift, stretch
@@ -136,6 +139,13 @@ class Tile:
         return mask
 
 
+@contextmanager
+def tile_workers() -> Iterator[ThreadPoolExecutor]:
+    """One for each core. BLAS's own threads would spin on those cores between its calls."""
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+        yield pool
+
+
 def sampled(photo: Pyramid, places: Array) -> tuple[Array, Array]:
     """The photo's pixels at a tile's `places`, and a mask of those that are in its frame."""
     middle = places[len(places) // 2 - 1 :, places.shape[1] // 2 - 1 :]
@@ -164,6 +174,10 @@ def sampled(photo: Pyramid, places: Array) -> tuple[Array, Array]:
 
 def to_cells(pixels: Array, side: int = CELL) -> Array:
     """The mean of each cell."""
+    if pixels.dtype == np.float32 and not len(pixels) % side:
+        # Whole rows add up several times faster than cells do.
+        rows = pixels.reshape(-1, side, *pixels.shape[1:]).sum(axis=1)
+        return cv2.resize(rows, None, fx=1 / side, fy=1, interpolation=cv2.INTER_AREA) / side
     return cv2.resize(pixels, None, fx=1 / side, fy=1 / side, interpolation=cv2.INTER_AREA)
 
 
