@@ -76,6 +76,7 @@ def test_with_it_a_project_trains_and_an_upgrade_reruns_what_changed(installatio
     project = installation.workspace(tmp_path / "project")
     project.add_examples("astronaut.jpg", "arrow-left.svg")
     project.set("retraining.scenes_per_target", 4)
+    project.set("homonav.encoder.made_up", 40)
     printed = project.planemark("run", "--profile", "smoke").stderr
     assert "Promoted: beside the shipped model" in printed
     assert (project.project.scratch / "code/stages").resolve().is_relative_to(installation.folder)

@@ -66,7 +66,7 @@ class Light:
         """What the later photo should show."""
         linear, *higher = np.hsplit(self.colours[:, :-1], POWERS)
         power = centred = cv2.addWeighted(before, 1 / 128, before, 0, -1, dtype=cv2.CV_32F)
-        relit = cv2.transform(centred, np.c_[linear, self.colours[:, -1]])
+        relit: Array = cv2.transform(centred, np.c_[linear, self.colours[:, -1]])
         for mixing in higher:
             relit += cv2.transform(power := power * centred, mixing)
         relit *= to_pixels(tile.at_cells(self.gain, self.field_from_view))

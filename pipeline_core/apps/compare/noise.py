@@ -55,8 +55,7 @@ class Noise:
             variance = self.busy * misfit
             variance += more_variance
             variance += grain
-            channel *= channel
-            total += np.divide(channel, variance, out=variance)
+            total += np.divide(np.square(channel, out=channel), variance, out=variance)
         return np.sqrt(total / to_pixels(self.rise))
 
     @property

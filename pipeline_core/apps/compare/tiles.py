@@ -163,7 +163,7 @@ def sampled(photo: Pyramid, places: Array) -> tuple[Array, Array]:
     part_xy = to_pixels(cells_xy)[CELL:-CELL, CELL:-CELL]
     frame = np.full(2, -0.75), np.subtract(size_wh(part), 0.25)
     if cv2.inRange(cells_xy, *frame).all():
-        in_frame = np.full(part_xy.shape[:2], 255, np.uint8)
+        in_frame: Array = np.full(part_xy.shape[:2], 255, np.uint8)
     else:
         in_frame = cv2.inRange(part_xy, *frame)
     # OpenCV samples four channels in less than half the time of three.
