@@ -11,8 +11,8 @@ from support import corner_error
 
 from benchmarks.costs import heading, row
 from benchmarks.inputs import SEED
+from pipeline_core.engine.finder import Finder
 from pipeline_core.targets.render import Source, render_target
-from planemark import Aligner
 
 FRAMES, FOUND_PX, WRONG_PX = 200, 5, 15
 ARROWS = ["us-left-short", "us-right-short", "us-straight-short", "us-straight-left"]
@@ -53,7 +53,7 @@ def frames(shapes):
 
 def main():
     shapes, counts = kinds(), Counter()
-    aligner = Aligner([shape for own in shapes.values() for shape in own])
+    aligner = Finder([shape for own in shapes.values() for shape in own])
     for frame, shown in frames(shapes):
         counts.update((kind, "shown") for kind, _, _ in shown)
         for found in (one for one in aligner.align(frame) if one.verdict == "aligned"):

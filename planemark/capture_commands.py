@@ -38,9 +38,9 @@ def track(
     from pipeline_core.apps.listing import Listing
     from pipeline_core.apps.track.clips import track_source
     from pipeline_core.apps.track.tracker import Tracker
-    from planemark.models import open_aligner
+    from planemark.models import open_finder
 
-    tracker = Tracker(open_aligner(model, reference, box, threads))
+    tracker = Tracker(open_finder(model, reference, box, threads))
     listing = Listing(sys.stdout, "json" if as_json else "text")
     try:
         track_source(tracker, video, listing, out, reconnect)
@@ -60,9 +60,9 @@ def guide(
     """Serve a page that guides a camera to the same view again, and captures it."""
     from pipeline_core.apps.guide.desk import Desk
     from pipeline_core.apps.guide.web import serve
-    from planemark.models import open_aligner
+    from planemark.models import open_finder
 
-    serve(Desk(Project.here(), lambda: open_aligner(model, None, None, threads)), port, lan)
+    serve(Desk(Project.here(), lambda: open_finder(model, None, None, threads)), port, lan)
 
 
 def import_photos(
@@ -75,10 +75,10 @@ def import_photos(
 ) -> None:
     """File photos in the history of each target that they show, by the time they were taken."""
     from pipeline_core.apps.filing import import_photo, in_words, photos_to_import
-    from planemark.models import open_aligner
+    from planemark.models import open_finder
 
     photos = photos_to_import(paths, project := Project.here())
-    aligner, all_read = open_aligner(model, None, None, threads), True
+    aligner, all_read = open_finder(model, None, None, threads), True
     for photo in progress(photos, "Importing"):
         for line in import_photo(aligner, project.history, photo):
             print(json.dumps(line) if as_json else in_words(line), flush=True)
@@ -166,9 +166,9 @@ def harvest(
     """Keep confident frames of videos, for the next training to learn from."""
     prepare_for_training()
     from flows.locking import one_run_at_a_time
-    from planemark.models import open_aligner
+    from planemark.models import open_finder
     from tasks.harvest import harvest_videos
 
     with one_run_at_a_time(project := Project.here()):
-        if not harvest_videos(project, open_aligner(None, None, None, threads), videos):
+        if not harvest_videos(project, open_finder(None, None, None, threads), videos):
             raise Exit(1)

@@ -8,7 +8,7 @@ from pipeline_core.apps.compare.comparison import Comparison, Floor
 from pipeline_core.apps.compare.first_photo import compare_to_first
 from pipeline_core.apps.compare.page import write_comparisons
 from pipeline_core.apps.compare.visits import compare_photos, opened
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.errors import ProjectError, TargetError
 from pipeline_core.media.images import PictureSource
 from pipeline_core.media.typed_files import validate
@@ -16,7 +16,7 @@ from pipeline_core.store.project import Project
 from pipeline_core.targets.render import Source, render_target
 from pipeline_core.targets.sources import Notes
 from pipeline_core.targets.target import name_key
-from planemark.models import open_aligner
+from planemark.models import open_finder
 
 Numbers = str | Sequence[float] | None
 
@@ -35,12 +35,12 @@ class Subject:
     def is_described(self) -> bool:
         return self.box is not None or self.size_mm is not None
 
-    def aligner(self) -> Aligner:
+    def finder(self) -> Finder:
         if self.reference is None or self.model:
             if self.is_described:
                 raise ProjectError("--box and --size-mm go with --reference, or with two photos.")
-            return open_aligner(self.model, self.reference, None, self.threads)
-        return Aligner([render_target(self.source(self.reference))], threads=self.threads)
+            return open_finder(self.model, self.reference, None, self.threads)
+        return Finder([render_target(self.source(self.reference))], threads=self.threads)
 
     def source(self, path: Path) -> Source:
         kind = None if path.suffix.lower() == ".svg" else "photo"
@@ -85,6 +85,6 @@ def compare_pair(
     """The earlier photo is the reference, unless a model, a reference or a project gives one."""
     photos = opened(before, after, bgr)
     if subject.model or subject.reference or (Project.find() and not subject.is_described):
-        return compare_photos(subject.aligner(), photos, floor)
+        return compare_photos(subject.finder(), photos, floor)
     first = subject.source(Path(photos[0][0].name))
     return compare_to_first(photos, first, floor, subject.threads)

@@ -76,7 +76,7 @@ def align(
     from pipeline_core.engine.runtime import IS_ON_GPU
     from pipeline_core.media.camera_files import read_camera
     from pipeline_core.media.gps import GpsTrack
-    from planemark.models import open_aligner
+    from planemark.models import open_finder
 
     files = files_in([*(paths or []), *(listed_in(from_file) if from_file else [])], out)
     # A process for each core beats threads, but not for one photo, and CUDA survives no fork.
@@ -84,15 +84,15 @@ def align(
     crew = None if is_alone and not ray else Crew(threads, ray)
     trip = Trip(GpsTrack.read(gpx) if gpx else None, clock_offset)
     calibration = read_camera(camera) if camera else None
-    aligner = open_aligner(model, reference, box, 1 if crew else threads, size_mm)
-    if camera and not any(target.size_mm for target in aligner.targets):
+    finder = open_finder(model, reference, box, 1 if crew else threads, size_mm)
+    if camera and not any(target.size_mm for target in finder.targets):
         raise BadParameter("--camera needs a target with a size. Give one with --size-mm.")
     # Before any photo is read.
-    for target in aligner.targets if is_sized else []:
+    for target in finder.targets if is_sized else []:
         target.size_at(1 if scale is None else scale, dpi)
     size = RectifiedSize(scale, dpi) if out and not no_pictures else None
     listing = Listing(sys.stdout, "json" if as_json else "csv" if as_csv else "text")
-    if not align_files(Work(aligner, most, calibration, size), files, crew, listing, out, trip):
+    if not align_files(Work(finder, most, calibration, size), files, crew, listing, out, trip):
         raise Exit(1)
 
 
@@ -108,10 +108,10 @@ def evaluate(
 
     from pipeline_core.evaluate.methods import score_labelled_set
     from pipeline_core.targets.labelled import read_labelled_set
-    from planemark.models import aligner_for_set
+    from planemark.models import finder_for_set
 
     labelled = read_labelled_set(truth)
-    figures = score_labelled_set(aligner_for_set(labelled, model, threads), labelled)
+    figures = score_labelled_set(finder_for_set(labelled, model, threads), labelled)
     if as_json:
         print(json.dumps(figures))
         return

@@ -32,7 +32,7 @@ SCORING = (
 # What a module reads beside its code.
 DATA = {
     "pipeline_core.learn.encoder.training": ["pretrained/encoder"],
-    "pipeline_core.engine.aligner": ["pretrained"],
+    "pipeline_core.engine.finder": ["pretrained"],
     "pipeline_core.evaluate.report": ["evaluate/report.html", "media/base.html"],
 }
 IMPORT = re.compile(r"^\s*from ((?:tasks|pipeline_core)[\w.]*) import (.*)", re.MULTILINE)

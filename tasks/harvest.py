@@ -7,7 +7,7 @@ from pathlib import Path
 from pipeline_core.apps.opening import open_project
 from pipeline_core.apps.track.harvest import harvest_video
 from pipeline_core.console import say
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.errors import ImageError
 from pipeline_core.files import files_under, fingerprint, whole_folder
 from pipeline_core.media.video import is_video
@@ -17,9 +17,9 @@ from pipeline_core.targets.sources import read_sources
 from tasks.tools import track
 
 
-def harvest_videos(project: Project, aligner: Aligner, videos: Sequence[Path]) -> bool:
+def harvest_videos(project: Project, finder: Finder, videos: Sequence[Path]) -> bool:
     """Returns whether each gave frames. One that does not changes nothing."""
-    outcomes = [_harvest(project, aligner, video) for video in videos]
+    outcomes = [_harvest(project, finder, video) for video in videos]
     return all(outcomes)
 
 
@@ -28,9 +28,9 @@ def harvest_dropped(project: Project) -> None:
     videos = list(filter(is_video, files_under(project.videos)))
     if not videos:
         return
-    aligner, sources = open_project(project), read_sources(project.targets)
+    finder, sources = open_project(project), read_sources(project.targets)
     # A video that gave nothing is tried again only when it or the targets have changed.
-    sought = "\n".join(target.identity for target in aligner.targets)
+    sought = "\n".join(target.identity for target in finder.targets)
     for video in videos:
         content = fingerprint(video)
         tried = project.scratch / "harvested" / content
@@ -38,16 +38,16 @@ def harvest_dropped(project: Project) -> None:
             continue
         if pointer := next(project.harvest.glob(f"*-{content}.dvc"), None):
             folder = pointer.with_suffix("")
-            if not folder.exists() or all(read_video(folder, aligner.targets, sources)):
+            if not folder.exists() or all(read_video(folder, finder.targets, sources)):
                 continue
-        _harvest(project, aligner, video)
+        _harvest(project, finder, video)
         tried.parent.mkdir(parents=True, exist_ok=True)
         tried.write_text(sought, "utf-8")
 
 
-def _harvest(project: Project, aligner: Aligner, video: Path) -> bool:
+def _harvest(project: Project, finder: Finder, video: Path) -> bool:
     try:
-        harvest = harvest_video(aligner, video)
+        harvest = harvest_video(finder, video)
     except ImageError as error:
         say(str(error))
         return False
@@ -58,7 +58,7 @@ def _harvest(project: Project, aligner: Aligner, video: Path) -> bool:
     name = f"video-{re.sub(r'[^A-Za-z0-9]+', '-', video.stem)[:40]}-{content}"
     folder = next(project.harvest.glob(f"video-*-{content}"), project.harvest / name)
     with whole_folder(folder) as partial:
-        write_harvest(partial, harvest.kept, aligner.targets, read_sources(project.targets))
+        write_harvest(partial, harvest.kept, finder.targets, read_sources(project.targets))
     track(project, folder)
     missed = sum(frame.is_missed for frame in harvest.kept)
     say(

@@ -7,6 +7,7 @@ from PIL import Image
 from support import REPOSITORY, TILTED, corner_error, ground, pasted, proposal_at
 
 from pipeline_core.apps.add.quality import weaknesses
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.locate.features import Features
 from pipeline_core.engine.locate.votes import Votes
 from pipeline_core.engine.reasons import why_absent, why_little_matches
@@ -30,7 +31,7 @@ def offsets(limit):
 
 def answer_at(targets, photo, corners_xy):
     """What becomes of a proposal of the first target."""
-    answers = Aligner(targets).answers(Pyramid(photo), [proposal_at(targets[0], corners_xy)])
+    answers = Finder(targets).answers(Pyramid(photo), [proposal_at(targets[0], corners_xy)])
     return next(answers, None)
 
 
@@ -154,7 +155,7 @@ def editions(tmp_path, astronaut, coffee):
 
 def test_look_alikes_are_measured_in_each_others_place(editions, coffee):
     astronaut, other, duplicate = editions
-    assert set(Aligner([*editions, coffee]).catalogue.look_alikes(astronaut)) == {other, duplicate}
+    assert set(Finder([*editions, coffee]).catalogue.look_alikes(astronaut)) == {other, duplicate}
 
     def named(targets, shown):
         return answer_at(targets, pasted(shown.image, TILTED), TILTED)

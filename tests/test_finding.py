@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from pipeline_core.apps.opening import open_project
 from pipeline_core.engine.blas import one_blas_thread
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.locate import anchors
 from pipeline_core.engine.locate.views import search_views
 from pipeline_core.evaluate.examples import scene_examples
@@ -20,7 +21,7 @@ from pipeline_core.synthesis.materials import Materials
 from pipeline_core.synthesis.pictures import picture
 from pipeline_core.synthesis.scenes import scene
 from pipeline_core.targets.render import Source, render_target
-from planemark import Aligner, PlanemarkError
+from planemark import PlanemarkError
 
 
 def laid(target, corners_xy, photo):
@@ -37,7 +38,7 @@ def test_photos_are_found_in_hard_scenes_and_none_wrongly(params, backgrounds, a
         params.synthesize.model_copy(update={"scene_side": 1024}),
     )
     rows = [scene(rng, target, backgrounds, sizes) for target in [*targets, None] * 14]
-    method = {"": planemark(Aligner(targets, threads=1))}
+    method = {"": planemark(Finder(targets, threads=1))}
     summary = run_methods(method, scene_examples(rows, targets))[""].summary
     assert summary["found"] >= 90
     assert summary["wrong"] == 0
@@ -48,7 +49,7 @@ def test_every_copy_is_found_down_to_six_percent_beside_a_large_one(astronaut, c
     photo = laid(astronaut, box_corners(400, 300, 1200, 1100), ground((1600, 1200)))
     for corners_xy in places:
         photo = laid(coffee, corners_xy, photo)
-    aligner = Aligner([astronaut, coffee])
+    aligner = Finder([astronaut, coffee])
     found = [one for one in aligner.align(photo) if one.verdict == "aligned"]
     assert sorted(one.target for one in found) == ["astronaut"] + ["coffee"] * len(places)
     assert max(min(corner_error(one.corners, xy) for one in found) for xy in places) < 1
@@ -63,7 +64,7 @@ def test_a_panorama_is_searched_in_tiles(astronaut):
     for x in places:
         square = photo[450:520, x : x + 70]
         square[:] = resize(astronaut.image, (70, 70))
-    found = Aligner([astronaut]).align(photo)
+    found = Finder([astronaut]).align(photo)
     assert sorted(round(one.corners[0, 0] + 0.4) for one in found) == list(places)
 
 
@@ -77,7 +78,7 @@ def test_tiles_cover_a_picture_of_any_shape():
 
 def test_editions_that_differ_in_one_number_get_their_own_names(tmp_path):
     editions = [label(tmp_path, dose) for dose in ("250", "350", "500", "200")]
-    aligner = Aligner(editions)
+    aligner = Finder(editions)
     for shown in editions:
         (found,) = aligner.align(cv2.GaussianBlur(pasted(shown.image, TILTED), (0, 0), 1))
         assert (found.target, found.verdict) == (shown.name, "aligned")
@@ -94,7 +95,7 @@ def test_one_of_many_targets_is_found_through_the_index(tmp_path, backgrounds, c
         made_up = picture(np.random.default_rng([7, index]), Materials.of_photos(backgrounds))
         Image.fromarray(made_up).save(tmp_path / f"{index}.png")
         others.append(render_target(Source(tmp_path / f"{index}.png", str(index), "photo")))
-    (found,) = Aligner([*others, coffee]).align(laid(coffee, TILTED / 4, ground()))
+    (found,) = Finder([*others, coffee]).align(laid(coffee, TILTED / 4, ground()))
     assert (found.target, found.verdict) == ("coffee", "aligned")
 
 

@@ -7,6 +7,7 @@ from PIL import Image
 from printed import aligner_of, answer, form, sign, words, write
 from support import REPOSITORY, TILTED, corner_error, ground, pasted
 
+from pipeline_core.engine.finder import Finder
 from pipeline_core.geometry.plane import box_corners, homography_between, project
 from pipeline_core.media.exposure import brightened
 from pipeline_core.media.images import grey, read_rgb, resize
@@ -93,7 +94,7 @@ def test_a_deep_picture_with_a_narrow_range_is_aligned(tmp_path, astronaut, deep
 def test_a_very_oblique_view_is_aligned(astronaut):
     true_xy = np.array([[350.0, 60], [440, 90], [445, 520], [345, 540]])
     photo = pasted(resize(astronaut.image, (100, 460)), true_xy)
-    found = Aligner([astronaut]).align(photo)[0]
+    found = Finder([astronaut]).align(photo)[0]
     assert (found.reason, corner_error(found.corners, true_xy) < 1.5) == (None, True)
 
 
@@ -117,7 +118,7 @@ def test_an_underexposed_sign_is_named_and_keeps_its_own_pixels(tmp_path):
     targets = [render_target(Source(path, path.stem, "photo")) for path in tmp_path.glob("*.png")]
     photo = pasted(sign("35"), TILTED) // 14
     photo[:40] = 255
-    found = Aligner(targets).align(photo)[0]
+    found = Finder(targets).align(photo)[0]
     assert (found.target, found.reason) == ("35", None)
     assert corner_error(found.corners, TILTED) < 1
     assert np.median(found.rectified()) < 20

@@ -11,6 +11,7 @@ from PIL.ExifTags import IFD, Base
 from printed import aligner_of, form
 from support import REPOSITORY, TILTED, Workspace, corner_error, ground, pasted
 
+from pipeline_core.engine.finder import Finder
 from pipeline_core.geometry.plane import box_corners, homography_between, project
 from pipeline_core.media.camera_files import read_camera
 from pipeline_core.media.images import grey
@@ -58,7 +59,7 @@ def test_a_large_scan_is_measured_and_rectified_at_its_full_size(tmp_path):
 
 @pytest.mark.parametrize("undo", [lambda xy: lens(xy, 0.12), curl])
 def test_points_and_pictures_follow_a_bend(astronaut, undo):
-    (found,) = Aligner([astronaut]).align(bent(pasted(astronaut.image, TILTED), undo))
+    (found,) = Finder([astronaut]).align(bent(pasted(astronaut.image, TILTED), undo))
     true_xy = moved(project(homography_between(astronaut.corners_xy, TILTED), INNER_XY), undo)
     assert found.reason is None
     assert corner_error(found.to_photo(INNER_XY), true_xy) < 0.35
@@ -70,13 +71,13 @@ def test_points_and_pictures_follow_a_bend(astronaut, undo):
 
 
 def test_a_flat_view_has_no_bend(astronaut):
-    (found,) = Aligner([astronaut]).align(pasted(astronaut.image, TILTED))
+    (found,) = Finder([astronaut]).align(pasted(astronaut.image, TILTED))
     assert "bend" not in found.to_json()
 
 
 @pytest.mark.parametrize("undo", [lambda xy: xy, lens, curl])
 def test_the_error_bar_holds_and_is_not_idle(astronaut, undo):
-    aligner, rng, ratios = Aligner([astronaut]), np.random.default_rng(0), []
+    aligner, rng, ratios = Finder([astronaut]), np.random.default_rng(0), []
     for _ in range(14):
         flat_xy = (TILTED - 300) * rng.uniform(0.5, 1.2) + 300 + rng.uniform(-25, 25, (4, 2))
         photo = bent(pasted(astronaut.image, flat_xy), undo)

@@ -6,7 +6,7 @@ import pytest
 from roads import LANE_M, dashcam_frame, drawing, lying
 from support import REPOSITORY, corner_error, painted, proposal_at
 
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.shape import spots
 from pipeline_core.geometry.plane import box_corners, edge_lengths
 from pipeline_core.media.images import read_rgb
@@ -20,12 +20,12 @@ OTHERS = ["word-stop", "word-slow", "word-only", "bicycle", "crossing"]
 
 @pytest.fixture(scope="module")
 def arrows():
-    return Aligner([drawing(name) for name in ARROWS], threads=1)
+    return Finder([drawing(name) for name in ARROWS], threads=1)
 
 
 @pytest.fixture(scope="module")
 def everything():
-    return Aligner([drawing(name) for name in ARROWS + OTHERS], threads=1)
+    return Finder([drawing(name) for name in ARROWS + OTHERS], threads=1)
 
 
 def aligned(aligner, photo):
@@ -95,7 +95,7 @@ def test_a_straight_arrow_is_not_reported_inside_a_combined_one():
     straight = drawing("us-straight-short")
     photo = Pyramid(painted(drawing("us-straight-left"), box_corners(200, 80, 374, 392))[0])
     part = proposal_at(straight, box_corners(290, 80, 374, 392))
-    answers = Aligner([straight], threads=1).answers(photo, [part])
+    answers = Finder([straight], threads=1).answers(photo, [part])
     assert all(found.verdict != "aligned" for found in answers)
 
 
@@ -103,7 +103,7 @@ def test_a_wrong_name_is_mended_from_the_paint():
     long, short = drawing("us-straight-long"), drawing("us-straight-short")
     photo = Pyramid(painted(long, corners_xy := box_corners(280, 40, 330, 440))[0])
     start = proposal_at(short, box_corners(275, 40, 335, 400))
-    (found,) = Aligner([long, short], threads=1).answers(photo, [start])
+    (found,) = Finder([long, short], threads=1).answers(photo, [start])
     assert (found.target, found.verdict) == (long.name, "aligned")
     assert corner_error(found.corners, corners_xy) < 2
 
@@ -144,7 +144,7 @@ def test_faded_paint_is_whole_with_less_contrast(arrows):
 def test_the_missing_paint_is_drawn_where_it_is_missing(arrow):
     photo, _ = painted(arrow, box_corners(200, 100, 384, 407))
     photo[330:370, 340:390] = photo[:40, :50]
-    (found,) = Aligner([arrow], threads=1).align(photo)
+    (found,) = Finder([arrow], threads=1).align(photo)
     y, x = (
         np.argwhere(np.asarray(found.missing_paint())[..., 0] == 235).mean(axis=0) / arrow.wh[::-1]
     )
@@ -153,7 +153,7 @@ def test_the_missing_paint_is_drawn_where_it_is_missing(arrow):
 
 def test_a_symmetric_shape_has_one_pose(tmp_path):
     shape = svg(tmp_path, 9, 12, "M0 0H6V8H9V12H3V4H0Z")
-    photo, aligner = Pyramid(painted(shape, FROM_ABOVE)[0]), Aligner([shape], threads=1)
+    photo, aligner = Pyramid(painted(shape, FROM_ABOVE)[0]), Finder([shape], threads=1)
     for turns in (0, 2):
         start = proposal_at(shape, np.roll(FROM_ABOVE, turns, axis=0) + 3)
         assert corner_error(next(aligner.answers(photo, [start])).corners, FROM_ABOVE) < 1
@@ -164,7 +164,7 @@ def test_a_crossing_of_many_stripes_is_a_shape_and_a_field_of_squares_is_not(tmp
     assert svg(tmp_path, 7, 7, squares).kind == "photo"
     crossing = svg(tmp_path, 27, 8, "".join(f"M{2 * i} 0h1v8h-1Z" for i in range(14)))
     corners_xy = np.array([[110.0, 170], [520, 150], [540, 280], [100, 300]])
-    (found,) = aligned(Aligner([crossing], threads=1), painted(crossing, corners_xy)[0])
+    (found,) = aligned(Finder([crossing], threads=1), painted(crossing, corners_xy)[0])
     assert corner_error(found.corners, corners_xy) < 1.5
 
 

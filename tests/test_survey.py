@@ -18,7 +18,7 @@ from pipeline_core.apps.survey.changes import compare_surveys
 from pipeline_core.apps.survey.markings import Sighting
 from pipeline_core.apps.survey.places import Trip
 from pipeline_core.apps.survey.survey import Survey, write_points
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.errors import FormatError, ImageError
 from pipeline_core.geometry.earth import METRES_PER_DEGREE, Position, metres_from
 from pipeline_core.geometry.plane import box_corners
@@ -34,7 +34,7 @@ NAMES = ["us-left-short", "us-straight-short", "us-straight-right"]
 
 @pytest.fixture(scope="module")
 def aligner():
-    return Aligner([drawing(name) for name in NAMES], threads=1)
+    return Finder([drawing(name) for name in NAMES], threads=1)
 
 
 def surveyed(aligner, files, out, track=None, offset=0.0):

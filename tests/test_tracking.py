@@ -10,11 +10,12 @@ from support import REPOSITORY, TILTED, corner_error, filmed, ground, label, pas
 from pipeline_core.apps.track.harvest import MOST_FRAMES, _thinned
 from pipeline_core.apps.track.tracker import _in_the_light_of
 from pipeline_core.engine import reasons
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.texture import judge
 from pipeline_core.geometry.plane import box_corners
 from pipeline_core.media.video import read_frames
 from pipeline_core.store.harvests import Harvested
-from planemark import Aligner, Tracker
+from planemark import Tracker
 
 ASTRONAUT = REPOSITORY / "targets/astronaut.jpg"
 
@@ -31,7 +32,7 @@ def test_a_moving_target_is_followed_without_drifting(astronaut):
 
 
 def test_a_held_target_is_seldom_judged_and_its_error_bar_holds(astronaut, monkeypatch):
-    tracker, rng = Tracker(Aligner([astronaut])), np.random.default_rng(0)
+    tracker, rng = Tracker(Finder([astronaut])), np.random.default_rng(0)
     monkeypatch.setattr(judge, "spot_evidence", inspection := Mock(wraps=judge.spot_evidence))
     holds = []
     for step in range(30):
@@ -44,7 +45,7 @@ def test_a_held_target_is_seldom_judged_and_its_error_bar_holds(astronaut, monke
 
 @pytest.mark.parametrize(("confidence", "frames_held"), [(0.3, (1, 3)), (0.02, (0, 0))])
 def test_a_doubt_must_be_strong_or_lasting_to_end_a_verdict(astronaut, confidence, frames_held):
-    (sure,) = Aligner([astronaut]).align(pasted(astronaut.image, TILTED))
+    (sure,) = Finder([astronaut]).align(pasted(astronaut.image, TILTED))
     reason = reasons.another_edition(astronaut, np.zeros(2))
     doubted, answers = replace(sure, reason=reason, confidence=confidence), [sure]
     while len(answers) < 9 and not (last := _in_the_light_of(answers[-1], doubted)).reason:
@@ -64,7 +65,7 @@ def test_a_still_camera_is_steady_and_a_hidden_target_is_not_claimed(astronaut):
 
 
 def test_a_target_that_enters_later_is_found_while_another_is_held(astronaut, coffee):
-    tracker, later_xy = Tracker(Aligner([astronaut, coffee])), box_corners(660, 30, 750, 90)
+    tracker, later_xy = Tracker(Finder([astronaut, coffee])), box_corners(660, 30, 750, 90)
     alone = pasted(astronaut.image, TILTED)
     assert [found.target for found in tracker.track(alone)] == ["astronaut"]
     both = pasted(cv2.resize(coffee.image, (90, 60), interpolation=cv2.INTER_AREA), later_xy, alone)
@@ -74,7 +75,7 @@ def test_a_target_that_enters_later_is_found_while_another_is_held(astronaut, co
 
 def test_a_look_alike_that_takes_a_held_targets_place_is_named_at_once(tmp_path):
     labels = [label(tmp_path, dose) for dose in ("250", "500")]
-    tracker = Tracker(Aligner(labels))
+    tracker = Tracker(Finder(labels))
     frames = [pasted(shown.image, TILTED) for shown in labels for _ in range(3)]
     named = [[(one.target, one.verdict) for one in tracker.track(frame)] for frame in frames]
     assert named == [[("250", "aligned")]] * 3 + [[("500", "aligned")]] * 3

@@ -12,11 +12,12 @@ from printed import aligner_of, answer, card, code, form, packet, sign
 from support import SAMPLES, TILTED, corner_error, pasted
 
 from pipeline_core.engine.alignment import without_overlaps
+from pipeline_core.engine.finder import Finder
 from pipeline_core.geometry.plane import shift, stretch
 from pipeline_core.store.model import read_model, shipped_model
 from pipeline_core.store.verdict import read_verdict, write_verdict
 from pipeline_core.synthesis.materials import Materials
-from planemark import Aligner, Tracker
+from planemark import Tracker
 
 UPRIGHT = np.array([[190.0, 20], [610, 30], [620, 585], [180, 575]])
 
@@ -110,7 +111,7 @@ def test_a_tracked_marker_that_is_exchanged_is_not_held(tmp_path):
     ],
 )
 def test_a_mix_up_is_named(astronaut, coffee, mix_up, reason_code, true_xy):
-    found = Aligner([astronaut, coffee]).align(mix_up(pasted(astronaut.image, TILTED)))[0]
+    found = Finder([astronaut, coffee]).align(mix_up(pasted(astronaut.image, TILTED)))[0]
     assert (found.target, found.verdict, found.reason_code) == (
         "astronaut",
         "uncertain",

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline_core.apps.opening import Contents, project_contents, project_stamp
-from pipeline_core.engine.aligner import Aligner as Finder
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.finder import Finder
 from pipeline_core.errors import (
     NoTargetError,
     PlanemarkError,

@@ -9,8 +9,8 @@ from pipeline_core.apps.compare.changes import resembles_reference
 from pipeline_core.apps.compare.tiles import Sighting
 from pipeline_core.apps.compare.visits import best_of_each, has_copies
 from pipeline_core.apps.listing import printable
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.reasons import why_absent
 from pipeline_core.errors import ImageError
 from pipeline_core.files import RESULTS_MARK
@@ -51,7 +51,7 @@ def photos_to_import(paths: Sequence[Path], project: Project) -> list[Path]:
     raise ImageError(f"There is no photo in {', '.join(map(str, paths))}. Check the path.")
 
 
-def import_photo(aligner: Aligner, history: Path, path: Path) -> Iterator[dict[str, Any]]:
+def import_photo(finder: Finder, history: Path, path: Path) -> Iterator[dict[str, Any]]:
     """A line for each target that it shows, or one that says why there is none."""
     line = {"photo": str(path), "target": None, "capture": None, "time": None, "note": None}
     try:
@@ -59,7 +59,7 @@ def import_photo(aligner: Aligner, history: Path, path: Path) -> Iterator[dict[s
     except ImageError as error:
         yield line | {"outcome": "error", "note": str(error)}
         return
-    found, original, stamp = aligner.search(photo), path.read_bytes(), taken(path).time
+    found, original, stamp = finder.search(photo), path.read_bytes(), taken(path).time
     time = datetime.fromisoformat(stamp) if stamp else datetime.fromtimestamp(path.stat().st_mtime)
     if not found:
         yield line | {"outcome": "not filed", "note": why_absent(photo)}

@@ -13,8 +13,8 @@ from typing import Any, Literal, TextIO
 
 import numpy as np
 
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.reasons import Reason, why_absent
 from pipeline_core.files import whole_file
 from pipeline_core.geometry.plane import project
@@ -76,9 +76,9 @@ class PhotoResult:
         return str(self.path) + ("" if self.frame is None else f", frame {self.frame}")
 
 
-def searched(aligner: Aligner, photo: Pyramid, blank: PhotoResult, most: int | None) -> PhotoResult:
+def searched(finder: Finder, photo: Pyramid, blank: PhotoResult, most: int | None) -> PhotoResult:
     started, late_before = time.perf_counter(), photo.late_seconds
-    found = aligner.search(photo, most)
+    found = finder.search(photo, most)
     if window := blank.window:
         found = [one for one in found if window.holds(one.corners.mean(axis=0))]
     reason = None if found else why_absent(photo)

@@ -1,11 +1,11 @@
-"""A project as an aligner: the targets in targets/, and the model that has earned its place."""
+"""A project as an finder: the targets in targets/, and the model that has earned its place."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pipeline_core.console import say
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.files import files_under, fingerprint, read_json
 from pipeline_core.store.bundle import ANCHORS
 from pipeline_core.store.cache import Cache
@@ -24,13 +24,13 @@ class Contents(NamedTuple):
 
 def open_project(
     project: Project, threads: int | None = None, more: Sequence[Target] = ()
-) -> Aligner:
+) -> Finder:
     """`more` targets replace the project's of the same names."""
     targets, model, cache = project_contents(project)
-    aligner = Aligner(joined(targets, more), model, threads, cache)
+    finder = Finder(joined(targets, more), model, threads, cache)
     if not more:
-        cache.keep_only(aligner.catalogue.cache_keys)
-    return aligner
+        cache.keep_only(finder.catalogue.cache_keys)
+    return finder
 
 
 def project_contents(project: Project) -> Contents:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.finder import Finder
 from pipeline_core.evaluate.cores import on_each_core
 from pipeline_core.evaluate.examples import Example, scene_examples
 from pipeline_core.evaluate.metrics import WRONG_FROM, size_error
@@ -18,15 +18,15 @@ COVERAGE = 0.9
 PRIOR_SCENES = 100
 
 
-def calibrated(aligner: Aligner, scenes: Iterable[Row]) -> Model:
-    model = aligner.model
+def calibrated(finder: Finder, scenes: Iterable[Row]) -> Model:
+    model = finder.model
 
     def answers(example: Example) -> list[tuple[Alignment, float | None]]:
-        return [(found, _error_px(found, example)) for found in aligner.align(example.read())]
+        return [(found, _error_px(found, example)) for found in finder.align(example.read())]
 
     results = [
         (found, error_px)
-        for per_scene in on_each_core(answers, scene_examples(scenes, aligner.targets))
+        for per_scene in on_each_core(answers, scene_examples(scenes, finder.targets))
         for found, error_px in per_scene
         if found.verdict == "aligned"
     ]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.locate.features import (
     TOLERANCE_PX,
     FeatureKind,
@@ -32,57 +32,55 @@ PEER_SIDE = 1024
 PEER_INLIERS = 12
 
 
-def planemark(aligner: Aligner) -> Method:
+def planemark(finder: Finder) -> Method:
     def answer(pixels: Array, _: Example) -> list[Answer]:
-        return [Answer(a.target, a.corners, a.reason or "") for a in aligner.align(pixels)]
+        return [Answer(a.target, a.corners, a.reason or "") for a in finder.align(pixels)]
 
     return answer
 
 
-class FirstTry(Aligner):
+class FirstTry(Finder):
     """Without the slower looks. Some need no encoder, and so would hide a ruined one."""
 
     def try_harder(self, photo: Pyramid, found: list[Alignment]) -> list[Alignment]:
         return found
 
 
-def in_two_tries(aligner: FirstTry, is_worth_two: Callable[[Example], bool]) -> Method:
+def in_two_tries(finder: FirstTry, is_worth_two: Callable[[Example], bool]) -> Method:
     def answer(pixels: Array, example: Example) -> list[Answer]:
-        found = aligner.search(photo := Pyramid(pixels))
+        found = finder.search(photo := Pyramid(pixels))
         if is_late := all(one.reason for one in found) and is_worth_two(example):
-            found = Aligner.try_harder(aligner, photo, found)
+            found = Finder.try_harder(finder, photo, found)
         return [Answer(a.target, a.corners, a.reason or "", is_late) for a in found]
 
     return answer
 
 
-def beside_peers(aligner: Aligner, targets: Sequence[Target]) -> dict[str, Method]:
+def beside_peers(finder: Finder, targets: Sequence[Target]) -> dict[str, Method]:
     """With the steps of the path one by one, to show what each adds."""
-    methods = {"planemark": planemark(aligner)}
+    methods = {"planemark": planemark(finder)}
     # Shapes are mostly the spotter's finds, of which the encoder's looks say nothing.
-    if aligner.homonav or of_kind(targets, "photo"):
-        methods |= passes_alone(aligner.homonav or aligner.locator)
+    if finder.homonav or of_kind(targets, "photo"):
+        methods |= passes_alone(finder.homonav or finder.locator)
     if of_kind(targets, "shape"):
         return methods | {"sift_ecc": _peer("sift", targets)}
     return methods | {kind: _peer(kind, targets) for kind in PEERS}
 
 
-def score_labelled_set(aligner: Aligner, labelled: LabelledSet) -> dict[str, dict[str, float]]:
+def score_labelled_set(finder: Finder, labelled: LabelledSet) -> dict[str, dict[str, float]]:
     if not labelled.photos:
         raise FormatError(f"The set in {labelled.folder} lists no photos. Add them under `photos`.")
-    by_name = {target.name: target for target in aligner.targets}
+    by_name = {target.name: target for target in finder.targets}
     for unknown in {photo.target for photo in labelled.photos} - {None, *by_name}:
         raise FormatError(
             f"The set in {labelled.folder} has no reference for {unknown!r}, and the model has no "
             "such target. Give it a `reference`, or run this in its project."
         )
     targets = [by_name[target.name] for target in labelled.targets if target.name in by_name]
-    examples = labelled_examples(labelled, aligner.targets)
+    examples = labelled_examples(labelled, finder.targets)
     return {
         method: {key: round(value, 2) for key, value in results.summary.items()}
-        for method, results in run_methods(
-            beside_peers(aligner, targets), examples, cores=1
-        ).items()
+        for method, results in run_methods(beside_peers(finder, targets), examples, cores=1).items()
     }
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.locate.search import Sighting
 from pipeline_core.engine.symmetry import symmetries
 from pipeline_core.evaluate.cores import on_each_core
@@ -38,7 +38,7 @@ def with_fitted_odds(model: Model, sets: Sequence[tuple[list[Target], list[Examp
     for _ in range(ROUNDS):
         evidence, is_right = defaultdict(list), defaultdict(list)
         for targets, examples in sets:
-            for sighting, is_true in _sightings(Aligner(targets, model, 1), examples):
+            for sighting, is_true in _sightings(Finder(targets, model, 1), examples):
                 evidence[sighting.look].append(sighting.evidence)
                 is_right[sighting.look].append(is_true)
         odds = {
@@ -51,9 +51,9 @@ def with_fitted_odds(model: Model, sets: Sequence[tuple[list[Target], list[Examp
     return model
 
 
-def _sightings(aligner: Aligner, examples: list[Example]) -> list[tuple[Sighting, bool]]:
+def _sightings(finder: Finder, examples: list[Example]) -> list[tuple[Sighting, bool]]:
     def seen_in(example: Example) -> list[tuple[Sighting, bool]]:
-        locator, seen = copy(aligner.locator), list[Sighting]()
+        locator, seen = copy(finder.locator), list[Sighting]()
         locator.witness = seen.extend
         list(locator.propose(Pyramid(example.read())))
         labelled = [(one, _is_right(one, example)) for one in seen]

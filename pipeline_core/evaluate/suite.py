@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.keypoints import Keypoints
 from pipeline_core.engine.match.matcher import Matcher
 from pipeline_core.evaluate.examples import augmented_examples, labelled_examples, scene_examples
@@ -67,28 +67,26 @@ class Evaluation:
 
 def evaluate_project(project: Project, params: Evaluate) -> Evaluation:
     bundle, scenes = read_bundle(project.bundle), list(read_rows(project.shards / "test_scenes"))
-    aligner = Aligner(bundle.targets, bundle.model, 1, bundle.cache)
+    finder = Finder(bundle.targets, bundle.model, 1, bundle.cache)
     passes = score_locator(
-        aligner.homonav or aligner.locator, scene_examples(scenes, bundle.targets), None
+        finder.homonav or finder.locator, scene_examples(scenes, bundle.targets), None
     )
     evaluation = Evaluation(bundle, passes)
     if photos := of_kind(bundle.targets, "photo"):
-        methods = beside_peers(aligner.only(photos), photos)
+        methods = beside_peers(finder.only(photos), photos)
         shown = [row for row in scenes if row.target in {None, *(photo.name for photo in photos)}]
         evaluation.sets["photos"] = run_methods(methods, scene_examples(shown, photos))
     if shapes := of_kind(bundle.targets, "shape"):
         examples = islice(
             (e for e in scene_examples(scenes, shapes) if e.truths), params.shape_scenes
         )
-        evaluation.sets["shapes"] = run_methods(
-            beside_peers(aligner.only(shapes), shapes), examples
-        )
+        evaluation.sets["shapes"] = run_methods(beside_peers(finder.only(shapes), shapes), examples)
     sets = labelled_sets_in(project.labelled)
     evaluation.left_out = sorted({name for one in sets for name in one.left_out(bundle.targets)})
     if real := [example for s in sets for example in labelled_examples(s, bundle.targets)]:
         named = {truth.target for example in real for truth in example.truths}
         methods = beside_peers(
-            aligner, [target for target in bundle.targets if target.name in named]
+            finder, [target for target in bundle.targets if target.name in named]
         )
         evaluation.sets["real"] = run_methods(methods, real)
         augmented = augmented_examples(real, params.augmented_per_photo)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from pipeline_core.apps.add.quality import weaknesses
 from pipeline_core.apps.opening import open_project
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.errors import PlanemarkError
 from pipeline_core.files import write_bytes
 from pipeline_core.geometry.plane import project as project_points
@@ -46,9 +46,9 @@ def add_and_assess(sources: Sequence[Source], project: Project) -> Iterator[str]
         yield from (f"  {fault}" for fault in faults)
 
 
-def _opened(project: Project, added: Sequence[Target]) -> Aligner:
+def _opened(project: Project, added: Sequence[Target]) -> Finder:
     """Opening describes the new targets, so that the next `align` starts at once."""
     # Another target's fault is for `run` and `align` to name.
     with suppress(PlanemarkError):
         return open_project(project)
-    return Aligner(added)
+    return Finder(added)

@@ -13,7 +13,7 @@ from pipeline_core.apps.batch.results import results_folder
 from pipeline_core.apps.listing import Line, Listing, PhotoResult, searched
 from pipeline_core.apps.survey.places import Trip
 from pipeline_core.console import progress, say
-from pipeline_core.engine.aligner import Aligner as Finder
+from pipeline_core.engine.finder import Finder
 from pipeline_core.errors import ImageError, is_out_of_memory
 from pipeline_core.geometry.camera import Camera
 from pipeline_core.media.limits import lift_pillows_limit

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pipeline_core.apps.compare.comparison import Comparison, Floor, Visit
 from pipeline_core.apps.compare.visits import compare_photos
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.geometry.plane import homography_between
 from pipeline_core.media.images import scaled_wh
 from pipeline_core.media.pyramid import Pyramid
@@ -21,8 +21,8 @@ def compare_to_first(
     photos: Sequence[tuple[Visit, Pyramid]], source: Source, floor: Floor, threads: int | None
 ) -> Iterator[Comparison]:
     """`source` says where the target lies in the earlier photo."""
-    aligner = Aligner([_target_in(photos[0][1], source)], threads=threads)
-    return compare_photos(aligner, photos, floor, is_first_the_reference=True)
+    finder = Finder([_target_in(photos[0][1], source)], threads=threads)
+    return compare_photos(finder, photos, floor, is_first_the_reference=True)
 
 
 def _target_in(photo: Pyramid, source: Source) -> Target:

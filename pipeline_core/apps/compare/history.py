@@ -12,7 +12,7 @@ from pipeline_core.apps.compare.changes import resembles_reference
 from pipeline_core.apps.compare.comparison import Comparison, Floor, Visit
 from pipeline_core.apps.compare.tiles import Sighting
 from pipeline_core.apps.compare.visits import compared, in_place
-from pipeline_core.engine.aligner import Aligner
+from pipeline_core.engine.finder import Finder
 from pipeline_core.errors import ImageError, TargetError
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.pyramid import Pyramid
@@ -34,16 +34,16 @@ class Skipped:
 Outcome = Comparison | Skipped
 
 
-def target_history(aligner: Aligner, history: Path, name: str, floor: Floor) -> Iterator[Outcome]:
+def target_history(finder: Finder, history: Path, name: str, floor: Floor) -> Iterator[Outcome]:
     """Each capture with the next."""
-    target = next((one for one in aligner.targets if name_key(one.name) == name_key(name)), None)
+    target = next((one for one in finder.targets if name_key(one.name) == name_key(name)), None)
     if target is None:
-        names = ", ".join(one.name for one in islice(aligner.targets, 20))
+        names = ", ".join(one.name for one in islice(finder.targets, 20))
         raise TargetError(f"There is no target {name!r}. Give two photos, or one of: {names}.")
     captures, faults = read_history(history, target.name)
     yield from (Skipped(target.name, fault) for fault in faults)
     count = 0
-    for outcome in _in_turn(aligner, target, captures, floor, is_backwards=False):
+    for outcome in _in_turn(finder, target, captures, floor, is_backwards=False):
         count += isinstance(outcome, Comparison)
         yield outcome
     if not count:
@@ -53,14 +53,14 @@ def target_history(aligner: Aligner, history: Path, name: str, floor: Floor) -> 
         )
 
 
-def collection(aligner: Aligner, history: Path, floor: Floor) -> Iterator[Outcome]:
+def collection(finder: Finder, history: Path, floor: Floor) -> Iterator[Outcome]:
     """Each target's last visit, with the one before."""
-    for target in aligner.targets:
+    for target in finder.targets:
         captures, faults = read_history(history, target.name)
         yield from (Skipped(target.name, fault) for fault in faults)
         own_floor = floor if target.size_mm else Floor(px=floor.px)
         in_order = _last_and_its_baselines(captures)
-        for outcome in _in_turn(aligner, target, in_order, own_floor, is_backwards=True):
+        for outcome in _in_turn(finder, target, in_order, own_floor, is_backwards=True):
             yield outcome
             if isinstance(outcome, Comparison):
                 break
@@ -77,12 +77,12 @@ def _last_and_its_baselines(captures: Sequence[Capture]) -> list[Capture]:
 
 
 def _in_turn(
-    aligner: Aligner, target: Target, captures: Sequence[Capture], floor: Floor, is_backwards: bool
+    finder: Finder, target: Target, captures: Sequence[Capture], floor: Floor, is_backwards: bool
 ) -> Iterator[Outcome]:
     last: tuple[Visit, Sighting] | None = None
     for capture in captures if len(captures) > 1 else []:
         try:
-            this = _visit(capture), _sighting(aligner, target, capture)
+            this = _visit(capture), _sighting(finder, target, capture)
             if last:
                 yield compared(*((this, last) if is_backwards else (last, this)), floor)
             last = this
@@ -94,13 +94,13 @@ def _visit(capture: Capture) -> Visit:
     return Visit(str(capture.original), datetime.fromisoformat(capture.time), capture.forced)
 
 
-def _sighting(aligner: Aligner, target: Target, capture: Capture) -> Sighting:
+def _sighting(finder: Finder, target: Target, capture: Capture) -> Sighting:
     photo = Pyramid.open(capture.original)
     sighting = in_place(
-        aligner, photo, target, Warp.between(target.corners_xy, np.array(capture.corners))
+        finder, photo, target, Warp.between(target.corners_xy, np.array(capture.corners))
     )
     if sighting.doubt:  # The target's box may have been moved since.
-        found = aligner.only([target]).search(photo)
+        found = finder.only([target]).search(photo)
         sighting = Sighting.of(found[0]) if found else sighting
     if sighting.doubt and not resembles_reference(sighting):
         raise ImageError(

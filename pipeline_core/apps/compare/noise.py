@@ -1,6 +1,7 @@
 """How much two photos of an unchanged surface differ, learnt from the pair itself."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -51,7 +52,10 @@ class Noise:
         for channel, grain, misfit in zip(
             cv2.split(difference), self.grain, self.misfit, strict=True
         ):
-            total += channel * channel / (self.busy * misfit + (grain + more_variance))
+            variance = self.busy * misfit
+            variance += more_variance
+            variance += grain
+            total += np.divide(np.square(channel, out=channel), variance, out=variance)
         return np.sqrt(total / to_pixels(self.rise))
 
     @property
@@ -71,4 +75,4 @@ def detail(picture: Array, side: int = 3) -> Array:
     """How much the colour varies near each pixel, in grey levels."""
     near = np.ones((side, side), np.uint8)
     spans = cv2.morphologyEx(cv2.convertScaleAbs(picture), cv2.MORPH_GRADIENT, near)
-    return cv2.dilate(np.maximum.reduce(cv2.split(spans)), near).astype(np.float32)
+    return cv2.dilate(reduce(cv2.max, cv2.split(spans)), near).astype(np.float32)

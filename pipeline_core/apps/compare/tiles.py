@@ -1,6 +1,8 @@
 """The front view that two photos share, at their full resolution and each halving, in tiles."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +10,7 @@ import cv2
 import numpy as np
 
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.blas import one_blas_thread
 from pipeline_core.geometry.plane import Array, extent, project, resizing, shift, stretch
 from pipeline_core.geometry.warp import Warp
 from pipeline_core.media.images import size_wh
@@ -136,6 +139,13 @@ class Tile:
         return mask
 
 
+@contextmanager
+def tile_workers() -> Iterator[ThreadPoolExecutor]:
+    """One for each core."""
+    with one_blas_thread(), ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+        yield pool
+
+
 def sampled(photo: Pyramid, places: Array) -> tuple[Array, Array]:
     """The photo's pixels at a tile's `places`, and a mask of those that are in its frame."""
     middle = places[len(places) // 2 - 1 :, places.shape[1] // 2 - 1 :]
@@ -149,14 +159,25 @@ def sampled(photo: Pyramid, places: Array) -> tuple[Array, Array]:
     part = photo.view(photo_from_part, wh) if halvings else photo.pixels[y0 : y1 + 1, x0 : x1 + 1]
     if step_px > 1.2 * side:  # Or a print's screen would alias.
         part = cv2.GaussianBlur(part, (0, 0), 0.5 * np.sqrt((step_px / side) ** 2 - 1))
-    part_xy = to_pixels(level_xy - np.array([x0, y0], np.float32))[CELL:-CELL, CELL:-CELL]
-    in_frame = cv2.inRange(part_xy, np.full(2, -0.75), np.subtract(size_wh(part), 0.25))
+    cells_xy = level_xy - np.array([x0, y0], np.float32)
+    part_xy = to_pixels(cells_xy)[CELL:-CELL, CELL:-CELL]
+    frame = np.full(2, -0.75), np.subtract(size_wh(part), 0.25)
+    if cv2.inRange(cells_xy, *frame).all():
+        in_frame: Array = np.full(part_xy.shape[:2], 255, np.uint8)
+    else:
+        in_frame = cv2.inRange(part_xy, *frame)
+    # OpenCV samples four channels in less than half the time of three.
+    part = cv2.cvtColor(part, cv2.COLOR_RGB2RGBA)
     pixels = cv2.remap(part, part_xy, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    return pixels, in_frame
+    return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), in_frame
 
 
 def to_cells(pixels: Array, side: int = CELL) -> Array:
     """The mean of each cell."""
+    if pixels.dtype == np.float32 and not len(pixels) % side:
+        # Whole rows add up several times faster than cells do.
+        rows = pixels.reshape(-1, side, *pixels.shape[1:]).sum(axis=1)
+        return cv2.resize(rows, None, fx=1 / side, fy=1, interpolation=cv2.INTER_AREA) / side
     return cv2.resize(pixels, None, fx=1 / side, fy=1 / side, interpolation=cv2.INTER_AREA)
 
 

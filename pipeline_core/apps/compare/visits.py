@@ -12,8 +12,8 @@ from pipeline_core.apps.compare.changes import find_changes, resembles_reference
 from pipeline_core.apps.compare.comparison import Comparison, Floor, Visit
 from pipeline_core.apps.compare.focus import correlation
 from pipeline_core.apps.compare.tiles import Sighting
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.proposal import Proposal
 from pipeline_core.engine.reasons import why_absent
 from pipeline_core.errors import ImageError, TargetError
@@ -50,18 +50,18 @@ def opened(
 
 
 def compare_photos(
-    aligner: Aligner,
+    finder: Finder,
     photos: Sequence[tuple[Visit, Pyramid]],
     floor: Floor,
     is_first_the_reference: bool = False,
 ) -> Iterator[Comparison]:
     (before, first), (after, second) = photos
     if is_first_the_reference:
-        (target,) = aligner.targets
+        (target,) = finder.targets
         earlier = {target.name: Sighting(target, first, Warp(target.reference_from_target))}
     else:
-        earlier = _sightings(before, first, aligner.search(first))
-    later = _found_again(aligner, earlier, after, second)
+        earlier = _sightings(before, first, finder.search(first))
+    later = _found_again(finder, earlier, after, second)
     shared = sorted(earlier.keys() & later.keys())
     if not shared:
         raise TargetError(
@@ -99,9 +99,9 @@ def compared(
         raise ImageError(f"{at_fault.name} cannot be compared: {error}.") from error
 
 
-def in_place(aligner: Aligner, photo: Pyramid, target: Target, warp: Warp) -> Sighting:
+def in_place(finder: Finder, photo: Pyramid, target: Target, warp: Warp) -> Sighting:
     """Measured from where it is expected. If too little matches, it is left there, in doubt."""
-    found = next(aligner.answers(photo, [Proposal(target, warp)]), None)
+    found = next(finder.answers(photo, [Proposal(target, warp)]), None)
     if found and found.pose.target is target:
         return Sighting.of(found)
     return Sighting(target, photo, warp, why_absent(photo))
@@ -122,10 +122,10 @@ def has_copies(found: Sequence[Alignment], best: Alignment) -> bool:
 
 
 def _found_again(
-    aligner: Aligner, earlier: dict[str, Sighting], visit: Visit, photo: Pyramid
+    finder: Finder, earlier: dict[str, Sighting], visit: Visit, photo: Pyramid
 ) -> dict[str, Sighting]:
     """Stripes and grids fit in many places. Under a fixed camera, the old place is right."""
-    found = aligner.search(photo)
+    found = finder.search(photo)
     aligned = {one.target for one in found if one.verdict == "aligned"}
     unmoved = {
         name: replace(one, photo=photo)
@@ -138,7 +138,7 @@ def _found_again(
     if all(one.photo.wh != photo.wh for one in earlier.values()):
         raise _not_found(visit, photo)
     return {
-        name: unmoved.get(name) or in_place(aligner, photo, one.target, one.warp)
+        name: unmoved.get(name) or in_place(finder, photo, one.target, one.warp)
         for name, one in earlier.items()
     }
 

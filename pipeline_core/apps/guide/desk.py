@@ -13,8 +13,8 @@ from pipeline_core.apps.guide.faults import still_fault
 from pipeline_core.apps.guide.guidance import SENTENCES, TOLERANCE, Guidance
 from pipeline_core.apps.guide.outlines import distance, placed_in, reference_view
 from pipeline_core.apps.track.tracker import Tracker
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.proposal import Proposal
 from pipeline_core.errors import ImageError, NoTargetError, PlanemarkError, TargetError
 from pipeline_core.files import files_under
@@ -54,13 +54,13 @@ class _Visit:
         return self.guide
 
     def found_in(self, still: Pyramid) -> Alignment | None:
-        aligner = self.tracker.aligner
-        if (found := aligner.search(still)) or not self.framed:
+        finder = self.tracker.finder
+        if (found := finder.search(still)) or not self.framed:
             return next(iter(found), None)
         # The tracker holds on to a target that is too changed to be found afresh.
-        (target,), last_xy = aligner.targets, _placed(self.framed, still.wh)
+        (target,), last_xy = finder.targets, _placed(self.framed, still.wh)
         last = Proposal(target, Warp.between(target.corners_xy, last_xy))
-        return next(aligner.answers(still, [last]), None)
+        return next(finder.answers(still, [last]), None)
 
     def is_in_place(self, still: Alignment) -> bool:
         """A still may show more than the stream does, all round."""
@@ -73,13 +73,13 @@ class _Visit:
 class Desk:
     """Not for several threads at once."""
 
-    def __init__(self, project: Project, open_aligner: Callable[[], Aligner]) -> None:
-        self._project, self._open_aligner = project, open_aligner
+    def __init__(self, project: Project, open_finder: Callable[[], Finder]) -> None:
+        self._project, self._open_finder = project, open_finder
         self._visits: dict[tuple[str, str, str], _Visit] = {}
         # Only these can be retaken.
         self._stored: dict[tuple[str, str], Capture] = {}
         self._last_added: tuple[object, list[str]] | None = None
-        self._aligner: Aligner | None = None
+        self._finder: Finder | None = None
         self._files: object = None
         self._reopen()
 
@@ -91,7 +91,7 @@ class Desk:
         except PlanemarkError as error:
             faults.append(str(error))
         return {
-            "names": [target.name for target in (self._aligner.targets if self._aligner else [])],
+            "names": [target.name for target in (self._finder.targets if self._finder else [])],
             "captures": [
                 {"id": one.folder.name, "time": one.time, "forced": one.forced} for one in captures
             ],
@@ -162,9 +162,9 @@ class Desk:
         if files == self._files:
             return
         try:
-            self._aligner = self._open_aligner()
+            self._finder = self._open_finder()
         except NoTargetError:
-            self._aligner = None  # The first one can be added on the page.
+            self._finder = None  # The first one can be added on the page.
         self._files = files
         self._visits.clear()
 
@@ -180,11 +180,11 @@ class Desk:
         return self._visits[key]
 
     def _new_visit(self, name: str, view: str) -> _Visit:
-        targets = self._aligner.targets if self._aligner else []
+        targets = self._finder.targets if self._finder else []
         target = next((target for target in targets if target.name == name), None)
-        if target is None or self._aligner is None:
+        if target is None or self._finder is None:
             raise TargetError(f"There is no target {name!r}. Load the page again.")
-        tracker = Tracker(self._aligner.only([target]))
+        tracker = Tracker(self._finder.only([target]))
         if not view:
             path = self._reference(name) if target.kind == "photo" else None
             taken_wh = Pyramid.open(path).wh if path and path.suffix.lower() != ".svg" else None

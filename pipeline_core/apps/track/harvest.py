@@ -8,8 +8,8 @@ import numpy as np
 
 from pipeline_core.apps.track.tracker import Tracker
 from pipeline_core.console import progress
-from pipeline_core.engine.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment
+from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.proposal import is_same_object
 from pipeline_core.geometry.plane import Array, extent, resizing
 from pipeline_core.media.images import encode, size_wh
@@ -30,8 +30,8 @@ class Yield:
     kept: list[Harvested]
 
 
-def harvest_video(aligner: Aligner, video: Path) -> Yield:
-    tracker, frames = Tracker(aligner), 0
+def harvest_video(finder: Finder, video: Path) -> Yield:
+    tracker, frames = Tracker(finder), 0
     kept: list[Harvested] = []
     last_xy: dict[str, Array] = {}
     for frame in progress(read_frames(video), "Harvesting"):
@@ -40,7 +40,7 @@ def harvest_video(aligner: Aligner, video: Path) -> Yield:
         held = {one.target: one for one in reversed(found) if _is_confident(one)}
         moves = {name: _move(one, last_xy.get(name)) for name, one in held.items()}
         moved = [held[name] for name, move in moves.items() if move >= LEAST_MOVE_IF_MISSED]
-        searched = aligner.search(moved[0].photo) if moved else []
+        searched = finder.search(moved[0].photo) if moved else []
         for one in moved:
             is_missed = not any(_confirms(other, one) for other in searched)
             if is_missed or moves[one.target] >= LEAST_MOVE:

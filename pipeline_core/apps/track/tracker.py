@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline_core.engine.aligner import PLAINLY_SEEN, Aligner
+from pipeline_core.apps.aligner import Aligner
 from pipeline_core.engine.alignment import Alignment, without_overlaps
 from pipeline_core.engine.blas import one_blas_thread
+from pipeline_core.engine.finder import PLAINLY_SEEN, Finder
 from pipeline_core.engine.proposal import Proposal, is_same_object
 from pipeline_core.engine.texture.following import Held
 from pipeline_core.engine.texture.judge import SURE
@@ -43,13 +44,14 @@ class _Track:
 
 
 class Tracker:
-    """Follows targets through consecutive frames. Make one with `load` or `from_reference`."""
+    """Follows targets through consecutive frames."""
 
-    def __init__(self, aligner: Aligner) -> None:
-        self.aligner = aligner
+    def __init__(self, aligner: Aligner | Finder) -> None:
+        """With the targets that it has now."""
+        self.finder = aligner.finder if isinstance(aligner, Aligner) else aligner
         self._tracks: list[_Track] = []
         self._frames = 0
-        self._has_shapes = bool(of_kind(aligner.targets, "shape"))
+        self._has_shapes = bool(of_kind(self.finder.targets, "shape"))
 
     @classmethod
     def load(cls, folder: str | Path, threads: int | None = None) -> "Tracker":
@@ -57,14 +59,14 @@ class Tracker:
 
     @classmethod
     def from_reference(
-        cls, path: str | Path, box: Sequence[float] | None = None, threads: int | None = None
+        cls, path: PictureSource, box: Sequence[float] | None = None, threads: int | None = None
     ) -> "Tracker":
         return cls(Aligner.from_reference(path, box, threads))
 
     @one_blas_thread()
-    def track(self, frame: PictureSource) -> list[Alignment]:
+    def track(self, frame: PictureSource, *, bgr: bool = False) -> list[Alignment]:
         """The targets in the next frame, as `Aligner.align` gives them."""
-        photo = Pyramid.open(frame)
+        photo = Pyramid.open(frame, bgr)
         tracks = [new for old in self._tracks if (new := self._followed(photo, old))]
         tracks += [_Track(answer, np.zeros((4, 2))) for answer in self._further(photo, tracks)]
         answers = without_overlaps(track.answer for track in tracks)
@@ -81,7 +83,7 @@ class Tracker:
         if self._frames % first:
             return []
         count = (1 if held else 2) if self._frames % whole else None
-        looks = islice(self.aligner.looks(photo, held), count)
+        looks = islice(self.finder.looks(photo, held), count)
         # Another name for what is held is measured too, and may take its place.
         further = (
             proposal
@@ -90,10 +92,10 @@ class Tracker:
                 pose.target is proposal.target and is_same_object(pose, proposal) for pose in held
             )
         )
-        found = list(self.aligner.answers(photo, further))
+        found = list(self.finder.answers(photo, further))
         is_lost = not held and all(one.reason for one in found)
         if is_lost and not self._frames % TRY_HARDER_EVERY:
-            return self.aligner.try_harder(photo, found)
+            return self.finder.try_harder(photo, found)
         return found
 
     def _followed(self, photo: Pyramid, track: _Track) -> _Track | None:
@@ -121,7 +123,7 @@ class Tracker:
         starts = [Proposal(target, ahead, is_close=True), Proposal(target, before.pose.warp)]
         for start in starts[1:] if before.reason else starts:
             if start.is_plausible:
-                answer = next(self.aligner.answers(photo, [start]), answer)
+                answer = next(self.finder.answers(photo, [start]), answer)
             if answer and (answer.verdict == "aligned" or answer.agreement > PLAINLY_SEEN):
                 break
         return answer
@@ -129,7 +131,7 @@ class Tracker:
     def _held(self, answer: Alignment) -> Held | None:
         """A shape, and a target that another may be taken for, is judged in every frame."""
         target = answer.pose.target
-        is_plain = target.kind == "photo" and not self.aligner.catalogue.look_alikes(target)
+        is_plain = target.kind == "photo" and not self.finder.catalogue.look_alikes(target)
         return Held.of(answer) if is_plain else None
 
 

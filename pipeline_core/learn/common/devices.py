@@ -1,8 +1,6 @@
 """The hardware that trains."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -70,11 +68,3 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
     if helps and torch.is_grad_enabled():
         return torch.autocast(device.type, torch.bfloat16)
     return nullcontext()
-
-
-def keep_freed_memory() -> None:
-    # glibc returns each large tensor to the kernel, and faulting it back in slows every step.
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)

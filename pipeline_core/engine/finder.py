@@ -41,7 +41,7 @@ from pipeline_core.targets.target import Target, of_kind
 PLAINLY_SEEN = 0.7
 
 
-class Aligner:
+class Finder:
     """A model with a set of targets. Neither ever changes, so threads can share it."""
 
     def __init__(
@@ -73,7 +73,7 @@ class Aligner:
         }
 
     @classmethod
-    def load(cls, folder: str | Path, threads: int | None = None) -> "Aligner":
+    def load(cls, folder: str | Path, threads: int | None = None) -> "Finder":
         """Open a bundle: a project's model, with the targets that it was trained for."""
         bundle = read_bundle(Path(folder))
         return cls(bundle.targets, bundle.model, threads, bundle.cache)
@@ -83,12 +83,12 @@ class Aligner:
         anchors = self.catalogue.copied_to(Cache(memory={}))
         return type(self), (self.targets, self.model, self._threads, anchors)
 
-    def __copy__(self) -> "Aligner":
+    def __copy__(self) -> "Finder":
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         return twin
 
-    def only(self, targets: Sequence[Target]) -> "Aligner":
+    def only(self, targets: Sequence[Target]) -> "Finder":
         """Report only some of its targets. The others are still not taken for them."""
         narrowed = copy(self)
         narrowed.targets, narrowed._wanted = list(targets), set(targets)
