@@ -128,9 +128,9 @@ def compare(
     else:
         history = Project.here(" Or give two photos.").history
         outcomes = (
-            target_history(subject.aligner(), history, visits[0], floor)
+            target_history(subject.finder(), history, visits[0], floor)
             if visits
-            else collection(subject.aligner(), history, floor)
+            else collection(subject.finder(), history, floor)
         )
     if out:
         say(f"The page: {write_comparisons(_told(outcomes, as_json), out, not visits)}")

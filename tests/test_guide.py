@@ -13,7 +13,7 @@ from support import REPOSITORY, filmed, ground
 
 from pipeline_core.apps.guide.guidance import TOLERANCE, Guidance
 from pipeline_core.apps.guide.outlines import distance, reference_view
-from pipeline_core.apps.guide.web import MOST_UPLOAD_BYTES
+from pipeline_core.apps.web import MOST_UPLOAD_MB
 from pipeline_core.geometry.plane import homography_between
 from pipeline_core.media.images import encode
 from pipeline_core.store.captures import captures_of
@@ -81,7 +81,7 @@ def test_only_its_own_page_may_call_and_uploads_are_limited(empty, guide):
     assert request(f"{link}targets", headers={"Host": "rebound.invalid"})[0] == 403
     assert request(f"{adding}a", "POST", picture, {})[0] == 403
     assert request(f"{adding}a", "OPTIONS", None, {"Origin": "http://other.invalid"})[0] == 403
-    assert request(f"{adding}a", "POST", bytes(MOST_UPLOAD_BYTES + 1))[0] == 413
+    assert request(f"{adding}a", "POST", bytes((MOST_UPLOAD_MB << 20) + 1))[0] == 413
     for name, body in (("../up", picture), ("a", picture[:900]), ("a", b"text"), ("", picture)):
         assert request(adding + name, "POST", body)[0] == 400
     assert request(f"{link}frame?target=none", "POST", picture)[0] == 400

@@ -57,7 +57,7 @@ def test_the_bundle_aligns(stored, tmp_path):
 
 
 def test_a_bundle_has_its_keypoints_and_its_own_locator_finds_the_target(stored, tmp_path):
-    aligner = Aligner.load(stored.champion)
+    aligner = Aligner.load(stored.champion).finder
     assert Keypoints(aligner.model).on_target(aligner.targets[0]).shape == (3, 2)
     photo = Pyramid.open(save_visit(tmp_path / "visit.png"))
     proposals = chain(*(aligner.homonav or aligner.locator).propose(photo))

@@ -12,7 +12,8 @@ from roads import LANE_M, dashcam_frame, drawing, lying
 from support import painted
 from typer.testing import CliRunner
 
-from pipeline_core.apps.batch.batch import align_files
+from pipeline_core.apps.batch.batch import Work, align_files
+from pipeline_core.apps.batch.gallery import RectifiedSize
 from pipeline_core.apps.listing import Listing
 from pipeline_core.apps.survey.changes import compare_surveys
 from pipeline_core.apps.survey.markings import Sighting
@@ -39,7 +40,14 @@ def aligner():
 
 def surveyed(aligner, files, out, track=None, offset=0.0):
     with out.with_suffix(".jsonl").open("w") as stream:
-        assert align_files(aligner, files, Listing(stream, "json"), out, False, Trip(track, offset))
+        assert align_files(
+            Work(aligner, size=RectifiedSize()),
+            files,
+            None,
+            Listing(stream, "json"),
+            out,
+            Trip(track, offset),
+        )
     return list(csv.DictReader((out / "survey.csv").open(encoding="utf-8-sig")))
 
 

@@ -1,4 +1,4 @@
-"""A project as an finder: the targets in targets/, and the model that has earned its place."""
+"""A project as a finder: the targets in targets/, and the model that has earned its place."""
 
 from collections.abc import Sequence
 from pathlib import Path

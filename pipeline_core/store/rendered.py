@@ -15,7 +15,6 @@ from pipeline_core.geometry.plane import Array
 from pipeline_core.store.cache import Cache, key_of
 from pipeline_core.store.project import Project
 from pipeline_core.targets.render import AT_ONCE, VERSION, Source, render_target
-from pipeline_core.targets.sources import read_sources
 from pipeline_core.targets.target import PARTS, Target
 
 
@@ -53,6 +52,7 @@ def _listing(project: Project, cache: Cache) -> Mapping[str, Array]:
 def _jobs(project: Project) -> list[tuple[str, Source, int]]:
     """Each source with its key, and the size to render it at."""
     from pipeline_core.store.params import load_params
+    from pipeline_core.targets.sources import read_sources
 
     side = load_params(project.params).render.longest_side
     return [
