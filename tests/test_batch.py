@@ -77,8 +77,8 @@ def test_a_list_and_a_folders_videos_go_into_one_table(place, clip):
     assert pictures(place.root / "out") == []
 
 
-def test_a_list_may_have_a_byte_order_mark(tmp_path):
-    (tmp_path / "list").write_text("a.jpg \nb c.jpg\n", "utf-8-sig")
+def test_a_list_may_have_a_byte_order_mark_and_any_line_ends(tmp_path):
+    (tmp_path / "list").write_text("a.jpg \rb c.jpg\n", "utf-8-sig")
     assert listed_in(tmp_path / "list") == [Path("a.jpg"), Path("b c.jpg")]
 
 

@@ -32,7 +32,7 @@ class Shot(NamedTuple):
 
 def listed_in(path: Path) -> list[Path]:
     """One on each line. Windows copies paths with quotes round them."""
-    lines = (line.strip().strip('"') for line in read_text(path).split("\n"))
+    lines = (line.strip().strip('"') for line in read_text(path).splitlines())
     return [Path(line) for line in lines if line]
 
 
