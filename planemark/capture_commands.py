@@ -119,8 +119,10 @@ def compare(
     from pipeline_core.apps.compare.comparison import Floor
     from pipeline_core.apps.compare.history import collection, target_history
     from pipeline_core.apps.compare.page import write_comparisons
+    from pipeline_core.memory import keep_freed_memory
     from planemark.comparing import Subject, compare_pair
 
+    keep_freed_memory()
     floor, subject = Floor(least_mm, least_px), Subject(model, reference, box, size_mm, threads)
     outcomes: Iterator[Outcome]
     if len(visits) == 2:

@@ -51,10 +51,8 @@ app.command(hidden=True)(project_commands.hash_code)
 @app.callback()
 def _before_any_command() -> None:
     from pipeline_core.media.limits import lift_pillows_limit
-    from pipeline_core.memory import keep_freed_memory
 
     lift_pillows_limit()
-    keep_freed_memory()
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import re
 import sys
 
 from pipeline_core.console import say
+from pipeline_core.memory import keep_freed_memory
 from pipeline_core.store.params import Params, load_params
 from pipeline_core.store.project import Project
 from tasks.code_links import TRAINING_STAGES, link_code
@@ -28,6 +29,7 @@ def run_stage(name: str, profile: str) -> None:
     if name in TRAINING_STAGES and params.processes > 1 and not under_torchrun:
         _become_torchrun(name, profile, params)
     end_with_starters()
+    keep_freed_memory()
     with quick_imports():
         main = importlib.import_module(f"tasks.{name}").main
     if under_torchrun and os.environ["RANK"] != "0":
