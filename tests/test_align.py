@@ -9,6 +9,7 @@ from support import REPOSITORY, TILTED, corner_error, ground, pasted, proposal_a
 from pipeline_core.apps.add.quality import weaknesses
 from pipeline_core.engine.finder import Finder
 from pipeline_core.engine.locate.features import Features
+from pipeline_core.engine.locate.views import steep_views
 from pipeline_core.engine.locate.votes import Votes
 from pipeline_core.engine.reasons import why_absent, why_little_matches
 from pipeline_core.engine.symmetry import symmetries
@@ -124,6 +125,11 @@ def test_the_homography_starts_from_the_references_own_pixels(astronaut):
 @pytest.mark.parametrize("photo", [ground(), np.zeros((1, 1, 3), np.uint8), ground((3000, 5))])
 def test_a_photo_without_the_target_gives_nothing(photo):
     assert Aligner.from_reference(ASTRONAUT).align(photo) == []
+
+
+def test_a_strip_of_a_photo_gets_no_vast_views():
+    assert len(steep_views((1920, 1080))) == 12
+    assert 0 < sum(np.prod(view.wh) for view in steep_views((20_000, 50))) < 1e6
 
 
 def test_a_folder_that_is_no_model_is_named(tmp_path):

@@ -43,6 +43,7 @@ def test_the_registered_model_loads_as_a_pyfunc(trained, tmp_path, monkeypatch):
 
 
 def test_a_run_with_nothing_to_do_says_so_without_prefect_or_mlflow(trained_original):
+    trained_original.planemark("run")  # It may be a copy, whose first run mends its paths.
     command = [sys.executable, "-X", "importtime", "-m", "planemark", "run"]
     printed = trained_original.call(*command).stderr
     assert "Every stage is up to date.\nNot promoted: the champion is this bundle" in printed
