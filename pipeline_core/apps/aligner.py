@@ -1,5 +1,6 @@
 """The object that a program holds: targets that may change, and the finder for them as they are."""
 
+import gc
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -168,6 +169,8 @@ class Aligner:
                     folders = list(filter(None, [cache.folder, *cache.others]))
                     self._anchors |= cache.memory or {}
                     cache = Cache(None, folders, self._anchors)
+                # The last finder's caches refer to themselves, and would pile up until a collection.
+                gc.collect()
                 self._finder = Finder(targets, model, self._threads, cache)
                 cache.keep_only(self._finder.catalogue.cache_keys)
             return self._finder
