@@ -169,8 +169,7 @@ class Aligner:
                     folders = list(filter(None, [cache.folder, *cache.others]))
                     self._anchors |= cache.memory or {}
                     cache = Cache(None, folders, self._anchors)
-                # The last finder's caches refer to themselves, and would pile up until a collection.
-                gc.collect()
+                gc.collect()  # The last finder's caches refer to themselves.
                 self._finder = Finder(targets, model, self._threads, cache)
                 cache.keep_only(self._finder.catalogue.cache_keys)
             return self._finder
@@ -188,7 +187,7 @@ class Aligner:
         while self._stamp != (stamp := project_stamp(project)):
             self._stamp = stamp
             try:
-                self._loaded, self._finder = project_contents(project), None
+                self._loaded, self._finder = _keeping(self._loaded, project_contents(project)), None
             except (PlanemarkError, OSError):
                 if project_stamp(project) == stamp:
                     raise
@@ -206,6 +205,12 @@ def described(picture: PictureSource, bgr: bool, name: str | None = None, **said
     from pipeline_core.targets.sources import Notes
 
     return validate(Notes, said, path).on(path, path.stem if name is None else name, pixels)
+
+
+def _keeping(before: Contents, now: Contents) -> Contents:
+    """A target that has not changed stays the same object, and so keeps what is cached for it."""
+    known = {repr(target.entry): target for target in before.targets}
+    return now._replace(targets=[known.get(repr(target.entry), target) for target in now.targets])
 
 
 def _restored(contents: Contents, threads: int | None) -> Aligner:

@@ -15,6 +15,7 @@ from pipeline_core.errors import TargetError
 from pipeline_core.media.images import Encoded, encode
 from pipeline_core.media.limits import lift_pillows_limit
 from pipeline_core.media.pyramid import Pyramid
+from pipeline_core.memory import share_one_heap
 from pipeline_core.targets.render import Source
 from pipeline_core.targets.target import name_key
 
@@ -29,6 +30,7 @@ def do(where_and_what: tuple[Path, Job]) -> Any:
 @lru_cache(maxsize=1)
 def _aligner(folder: Path) -> Aligner:
     lift_pillows_limit()
+    share_one_heap()
     return Aligner.load(folder, threads=1)
 
 

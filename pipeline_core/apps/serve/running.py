@@ -13,6 +13,7 @@ from pipeline_core.apps.serve.admission import Queue, refusal
 from pipeline_core.apps.serve.api import service
 from pipeline_core.apps.serve.shelf import Shelf
 from pipeline_core.console import say
+from pipeline_core.memory import share_one_heap
 from pipeline_core.workers import Processes
 
 
@@ -24,6 +25,7 @@ def serve(
     most_waiting: int,
     most_mb: float,
 ) -> None:
+    share_one_heap()
     # Uvicorn raises the signal again when it is done, and the workers must be ended after that.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     # Spawned, since a server's threads make forking unsafe.
