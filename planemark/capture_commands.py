@@ -78,9 +78,9 @@ def import_photos(
     from planemark.models import open_finder
 
     photos = photos_to_import(paths, project := Project.here())
-    aligner, all_read = open_finder(model, None, None, threads), True
+    finder, all_read = open_finder(model, None, None, threads), True
     for photo in progress(photos, "Importing"):
-        for line in import_photo(aligner, project.history, photo):
+        for line in import_photo(finder, project.history, photo):
             print(json.dumps(line) if as_json else in_words(line), flush=True)
             all_read &= line["outcome"] != "error"
     if not all_read:

@@ -118,7 +118,8 @@ class Aligner:
         with self._lock:
             if name_key(target.name) in map(name_key, self.names):
                 raise TargetError(f"There is already a target {target.name!r}. Remove it first.")
-            self._changes[name_key(target.name)], self._finder = target, None
+            self._changes[name_key(target.name)] = target
+            self._drop_finder()
         return target.name
 
     def remove(self, name: str) -> None:
@@ -126,7 +127,8 @@ class Aligner:
         with self._lock:
             if name_key(name) not in map(name_key, self.names):
                 raise UnknownTargetError(f"There is no target {name!r}.")
-            self._changes[name_key(name)], self._finder = None, None
+            self._changes[name_key(name)] = None
+            self._drop_finder()
 
     def save(self, folder: str | Path) -> None:
         """The model and the targets, for `load` or `--model`. It replaces only an earlier one."""
@@ -169,10 +171,14 @@ class Aligner:
                     folders = list(filter(None, [cache.folder, *cache.others]))
                     self._anchors |= cache.memory or {}
                     cache = Cache(None, folders, self._anchors)
-                gc.collect()  # The last finder's caches refer to themselves.
                 self._finder = Finder(targets, model, self._threads, cache)
                 cache.keep_only(self._finder.catalogue.cache_keys)
             return self._finder
+
+    def _drop_finder(self) -> None:
+        if self._finder:
+            self._finder = None
+            gc.collect()  # Its caches refer to themselves.
 
     def _follow(self) -> None:
         """A file that is half copied or mistyped must not stop a service."""
@@ -187,7 +193,8 @@ class Aligner:
         while self._stamp != (stamp := project_stamp(project)):
             self._stamp = stamp
             try:
-                self._loaded, self._finder = _keeping(self._loaded, project_contents(project)), None
+                self._loaded = _keeping(self._loaded, project_contents(project))
+                self._drop_finder()
             except (PlanemarkError, OSError):
                 if project_stamp(project) == stamp:
                     raise

@@ -1,4 +1,4 @@
-"""Two models' aligners, which do only once the work that cannot differ between them."""
+"""Two models' finders, which do only once the work that cannot differ between them."""
 
 import threading
 from collections.abc import Iterable, Iterator

@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline_core.apps.batch.gallery import Drawn, RectifiedSize, drawn
-from pipeline_core.apps.batch.inputs import NO_MEMORY, Shot, has_one_picture, is_readable, shots_of
+from pipeline_core.apps.batch.inputs import (
+    Shot,
+    has_one_picture,
+    is_readable,
+    shots_of,
+    without_memory,
+)
 from pipeline_core.apps.batch.journal import Journal
 from pipeline_core.apps.batch.results import results_folder
 from pipeline_core.apps.listing import Line, Listing, PhotoResult, searched
@@ -112,7 +118,7 @@ def _shots(files: Iterable[Path], journal: Journal | None) -> Iterator[Shot]:
 
 
 def _out_of_memory(shot: Shot) -> Report:
-    return _report(shot, shot.result.failed(f"{shot.result.path} {NO_MEMORY}"))
+    return _report(shot, without_memory(shot.result))
 
 
 def _report(shot: Shot, result: PhotoResult, pictures: Drawn | None = None) -> Report:

@@ -16,7 +16,6 @@ from pipeline_core.media.video import is_video, read_frames
 
 # At town speeds, a marking is then seen in two or three frames.
 VIDEO_STEP_SECONDS = 0.2
-NO_MEMORY = "needs more memory than there is. Scale it down, or give fewer --threads."
 
 
 class Shot(NamedTuple):
@@ -71,7 +70,12 @@ def shots_of(path: Path) -> Iterator[Shot]:
     except ImageError as error:
         yield Shot(number + 1, PhotoResult(path, []).failed(str(error)), None)
     except MemoryError:
-        yield Shot(number + 1, PhotoResult(path, []).failed(f"{path} {NO_MEMORY}"), None)
+        yield Shot(number + 1, without_memory(PhotoResult(path, [])), None)
+
+
+def without_memory(result: PhotoResult) -> PhotoResult:
+    way_out = "Scale it down, or give fewer --threads."
+    return result.failed(f"{result.path} needs more memory than there is. {way_out}")
 
 
 def _pictures(path: Path) -> Iterator[tuple[PhotoResult, Encoded | Array]]:
